@@ -1,0 +1,1 @@
+"""The commands: an archive and options in, a Result out."""

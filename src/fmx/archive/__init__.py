@@ -1,0 +1,1 @@
+"""Validate an archive once, and hand it out as dense panels."""

@@ -1,0 +1,1 @@
+"""A Result as terminal text, table files, charts and pages. No mathematics."""

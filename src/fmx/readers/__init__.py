@@ -1,0 +1,1 @@
+"""Files to lazy frames with canonical names. Nothing later knows a layout."""
