@@ -1,0 +1,132 @@
+"""How forecasts of one target change from one origin to the next.
+
+Forecasts are [..., series, origin, horizon]. A cell that revises nothing is paired with itself,
+so its change is 0 and most sums need no mask.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from fmx.arrays import Floats, Ints, Mask, ratio
+
+_TINY = np.finfo(np.float64).smallest_subnormal
+
+
+class Revisions:
+    """Which of some cells [series, origin, horizon] revise which, with weights for summing."""
+
+    def __init__(self, cells: Mask, previous: Ints, truth: Floats) -> None:
+        """`previous` is the flat index of each cell's target one origin earlier, or -1."""
+        previous = previous.reshape(cells.shape)
+        known = cells & ~np.isnan(truth)
+        self.cells = cells
+        self.revised = cells & (previous >= 0) & cells.ravel()[previous]
+        own = np.arange(cells.size).reshape(cells.shape)
+        self.previous = np.where(self.revised, previous, own)
+        self.truth = np.where(known, truth, 0.0)
+        # A weight of None leaves nothing out, and saves a multiplication.
+        self.known = None if known.all() else known.astype(float)
+        self.judged = None if (known | ~self.revised).all() else self.known
+        follows = self.revised & self.revised.ravel()[self.previous]
+        leads = np.zeros(cells.shape)
+        leads.ravel()[self.previous[follows]] = 1.0
+        self.follows, self.leads = follows.astype(float), leads
+
+    def earlier(self, values: Floats) -> Floats:
+        """Each cell's value one origin earlier, or its own where it revises nothing."""
+        return values.reshape(*values.shape[:-3], -1).take(self.previous, -1, mode="wrap")
+
+    def later(self, values: Floats) -> Floats:
+        """The value of the cell that revises each cell, or 0 where none does."""
+        source, revised = self._revisers
+        return values.reshape(*values.shape[:-3], -1).take(source, -1, mode="wrap") * revised
+
+    @cached_property
+    def _revisers(self) -> tuple[Ints, Mask]:
+        source = np.full(self.cells.shape, -1)
+        source.ravel()[self.previous[self.revised]] = np.flatnonzero(self.revised)
+        return source, source >= 0
+
+
+class Moves:
+    """The revisions that some forecasts make. Every array has the forecasts' shape."""
+
+    def __init__(self, forecasts: Floats, revisions: Revisions) -> None:
+        cells = revisions.cells
+        self.new = forecasts if cells.all() else np.where(cells, forecasts, 0.0)
+        self.old = revisions.earlier(self.new)
+        self.change = self.new - self.old
+        self.size = np.abs(self.change)
+        self.error = self.new - revisions.truth
+        self.miss = np.abs(self.error)
+
+    def relative_change(self) -> Floats:
+        """|new - old| / (|new| + |old|), with 0/0 = 0. sFPC is 200 x its mean.
+
+        Source: Potosnak et al. 2026.
+        """
+        both = np.abs(self.new)
+        both += np.abs(self.old)
+        both += _TINY
+        return np.divide(self.size, both, out=both)
+
+    def excess(self) -> Floats:
+        """Excess volatility: the distance from `new` to the interval between `old` and the truth.
+
+        That is QL(new, old) - QL(y, old) + QL(y, new) at any level (Potosnak et al. 2026): the
+        smaller of the change and the new error where they point the same way, else 0.
+        """
+        excess = np.minimum(self.size, self.miss)
+        excess *= np.signbit(self.change) == np.signbit(self.error)
+        return excess
+
+    def overshoots(self) -> Mask:
+        """Of the revisions with any excess, those where the truth is strictly between."""
+        return self.miss < self.size
+
+
+def total(values: Floats, weights: Floats | None = None, by_horizon: bool = False) -> Floats:
+    """Sum values x weights to [..., series], or to [..., series, horizon].
+
+    einsum needs no temporary and, unlike BLAS, adds in one order on any number of threads.
+    """
+    operands = [values] if weights is None else [values, weights]
+    subscripts = ",".join(["...oh"] * len(operands)) + ("->...h" if by_horizon else "->...")
+    return np.einsum(subscripts, *operands)
+
+
+def lag_moments(change: Floats, revisions: Revisions) -> Floats:
+    """Sums over pairs of successive revisions (a, b) of a target: a, b, aa, bb, ab.
+
+    The result is [5, ..., series].
+    """
+    square = change * change
+    return np.stack(
+        [
+            total(change, revisions.leads),
+            total(change, revisions.follows),
+            total(square, revisions.leads),
+            total(square, revisions.follows),
+            total(change, revisions.earlier(change)),
+        ]
+    )
+
+
+def autocorrelation(moments: Floats, pairs: Floats) -> Floats:
+    """Pearson's correlation from `lag_moments` (Nordhaus 1987). NaN if either side is constant."""
+    a, b, aa, bb, ab = ratio(moments, pairs)
+    spread_a, spread_b = aa - a * a, bb - b * b
+    varies = (spread_a > 1e-12 * aa) & (spread_b > 1e-12 * bb)
+    spread = np.sqrt(np.where(varies, spread_a * spread_b, 0.0))
+    return np.clip(ratio(ab - a * b, spread), -1, 1)
+
+
+def flip_flop(paths: Floats, lengths: Ints) -> Floats:
+    """(sum |increments| - (max - min)) / (K - 2) of paths [..., step, path] (Griffiths et al.).
+
+    `lengths` is each path's K, at least 3. A shorter path is padded by repeating an end.
+    """
+    steps = np.diff(paths, axis=-2)
+    travelled = np.abs(steps, out=steps).sum(-2)
+    return np.maximum(travelled - np.ptp(paths, axis=-2), 0) / (lengths - 2)
