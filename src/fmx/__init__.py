@@ -1,1 +1,56 @@
-"""Audit forecast archives."""
+"""Audit forecast archives: which models are tied, how they disagree, and which to ship.
+
+Each command is a function of the same name and options:
+
+    archive = fmx.load("forecasts.parquet")
+    fmx.multiplicity(archive, eps=0.05).table("statistics")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fmx.errors import InputError as InputError
+from fmx.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from fmx.analyses.check import check as check
+    from fmx.analyses.ensemble import ensemble as ensemble
+    from fmx.analyses.frontier import frontier as frontier
+    from fmx.analyses.inspect import inspect as inspect
+    from fmx.analyses.multiplicity import multiplicity as multiplicity
+    from fmx.analyses.rashomon import rashomon as rashomon
+    from fmx.analyses.report import report as report
+    from fmx.analyses.select import select as select
+    from fmx.analyses.simulate import simulate as simulate
+    from fmx.analyses.stretch import stretch as stretch
+    from fmx.analyses.volatility import volatility as volatility
+    from fmx.archive.archive import Archive as Archive
+    from fmx.archive.archive import load as load
+    from fmx.result import Result as Result
+
+COMMANDS = (
+    "inspect",
+    "rashomon",
+    "multiplicity",
+    "frontier",
+    "stretch",
+    "volatility",
+    "ensemble",
+    "select",
+    "check",
+    "report",
+    "simulate",
+)
+_HOMES = {"load": "archive.archive", "Archive": "archive.archive", "Result": "result"}
+_HOMES |= {name: f"analyses.{name}" for name in COMMANDS}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `fmx --help` does not wait for Polars.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fmx' has no attribute '{name}'")
+    return getattr(import_module(f"fmx.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "InputError", "__version__"])

@@ -1,0 +1,201 @@
+"""A first, cheap pass over the key columns: the names, and which series share a block."""
+
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fmx.archive import limits
+from fmx.archive.runner import Runner
+from fmx.arrays import Floats, Ints
+from fmx.errors import InputError
+from fmx.readers.layout import MEAN, MEDIAN
+from fmx.readers.source import SERIES_JOINER, Slice, Source
+from fmx.readers.truths import SERIES_PART
+from fmx.wording import count, listing, unknown
+
+# Blocks depend on the data alone, so neither threads nor the memory budget change a sum.
+BLOCK_VALUES = 1 << 21
+_MERGE_ROWS = 1 << 21
+
+# A forecast's variant: one of these, then the quantile levels in order, then the samples.
+POINT, MEDIAN_OUTPUT, MEAN_OUTPUT, FIRST_LEVEL = range(4)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    series_keys: pl.Series
+    models: list[str]
+    levels: Floats
+    samples: list[str]
+    block_starts: Ints
+    """The first series of each block, and then the number of series."""
+    last_slices: Ints
+    """The last slice that holds rows of each block."""
+
+    @cached_property
+    def series(self) -> pl.Series:
+        return self.series_keys.str.replace_all(SERIES_JOINER, "/", literal=True)
+
+    @cached_property
+    def series_codes(self) -> pl.Enum:
+        return pl.Enum(self.series_keys)
+
+    @property
+    def first_sample(self) -> int:
+        return FIRST_LEVEL + len(self.levels)
+
+    @property
+    def variants(self) -> int:
+        return self.first_sample + len(self.samples)
+
+    def variant_of(self, levels: Floats) -> Ints:
+        """NaN is a point forecast."""
+        special = [np.isnan(levels), levels == MEDIAN, levels == MEAN]
+        quantile = FIRST_LEVEL + np.searchsorted(self.levels, levels - 1e-7)
+        return np.select(special, [POINT, MEDIAN_OUTPUT, MEAN_OUTPUT], quantile)
+
+    def describe(self, variant: int) -> str:
+        if variant < FIRST_LEVEL:
+            return ("forecasts", "medians", "means")[variant]
+        if variant < self.first_sample:
+            return f"{self.levels[variant - FIRST_LEVEL]:g} quantiles"
+        return "values of one sample"
+
+
+def choose_models(
+    sources: list[Source], patterns: list[str], runner: Runner, size: int
+) -> list[Source]:
+    """Keep the models that match a name or a glob, as early in the scan as possible."""
+    slices = [part for source in sources for part in source.slices(size)]
+    names = sorted(
+        {name for found in runner.map(_models_in, slices, "Finding models") for name in found}
+    )
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matches = [name for name in names if name == pattern or fnmatchcase(name, pattern)]
+        if not matches:
+            raise unknown("model in --models", pattern, names)
+        chosen.update([pattern] if pattern in matches else matches)
+
+    def narrowed(source: Source) -> Source:
+        values = [value for value in source.values if value.model is None or value.model in chosen]
+        if all(value.model for value in values):
+            return replace(source, values=values)
+        canonical, wanted = source.canonical, pl.col("model").is_in(sorted(chosen))
+        return replace(source, canonical=lambda raw: canonical(raw).filter(wanted))
+
+    return [source for source in map(narrowed, sources) if source.values]
+
+
+def _models_in(part: Slice) -> list[str]:
+    if part.values[0].model is not None:
+        return [value.model for value in part.values if value.model]
+    return part.collect(part.frame.select(pl.col("model").unique()))["model"].to_list()
+
+
+def index(slices: list[Slice], runner: Runner, where: str | None) -> Catalog:
+    sizes: list[pl.DataFrame] = []
+    names: dict[str, set] = {"model": set(), "level": set(), "sample": set()}
+    for number, (rows, found) in enumerate(runner.map(_index_slice, slices, "Indexing")):
+        sizes.append(rows.with_columns(last=pl.lit(number, pl.Int64)))
+        if sum(map(len, sizes[1:])) > _MERGE_ROWS:
+            sizes = [_merged(sizes)]
+        for role, values in found.items():
+            names[role].update(values)
+        _check_limits(names)
+    series = _merged(sizes).sort("series")
+    if series.is_empty():
+        if where:
+            raise InputError(
+                f'--where "{where}" matches no forecast. Check its values and spelling.'
+            )
+        raise InputError(f"{slices[0].name} has no forecasts that fmx can score. Check its rows.")
+    levels = np.array(sorted(names["level"] - {None, MEDIAN, MEAN}), float)
+    for level in levels[(levels < 0) | (levels > 1)]:
+        raise InputError(
+            f"{slices[0].name} has the quantile level {level:g}. Levels lie from 0 to 1."
+        )
+    block_starts = _plan_blocks(series["values"].to_numpy())
+    return Catalog(
+        series_keys=series["series"],
+        models=sorted(names["model"]),
+        levels=levels,
+        samples=sorted(names["sample"] - {None}, key=lambda name: (len(name), name)),
+        block_starts=block_starts,
+        last_slices=np.maximum.reduceat(series["last"].to_numpy(), block_starts[:-1]),
+    )
+
+
+def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list]]:
+    roles = [role for role in ("model", "level", "sample") if role in part.frame.collect_schema()]
+    keys = part.collect(part.frame.select("series", *roles))
+    if keys["series"].has_nulls():
+        raise InputError(
+            f"{part.name}: a forecast has an empty series. Fill it in or remove the row."
+        )
+    found = {role: keys[role].unique().to_list() for role in roles}
+    if keys.height:
+        found["model"] = found.get("model", []) + [v.model for v in part.values if v.model]
+        levels = [round(value.level, 6) for value in part.values if value.level is not None]
+        found["level"] = found.get("level", []) + levels
+    rows = keys["series"].value_counts(name="values")
+    return rows.with_columns(pl.col("values").cast(pl.Int64) * len(part.values)), found
+
+
+def _merged(sizes: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(sizes).group_by("series").agg(pl.col("values").sum(), pl.col("last").max())
+
+
+def _check_limits(names: dict[str, set]) -> None:
+    for role, noun, limit in (
+        ("model", "model", limits.MODELS),
+        ("level", "quantile level", limits.QUANTILE_LEVELS),
+    ):
+        if len(names[role] - {None}) > limit:
+            raise InputError(
+                f"The archive has more than the limit of {count(limit, noun)}, such as"
+                f" {listing(sorted(names[role] - {None})[:3])}. Check --column, or narrow it with --where."
+            )
+
+
+def _plan_blocks(sizes: Ints) -> Ints:
+    """Runs of series that hold about BLOCK_VALUES when each is padded to the longest."""
+    starts = [0]
+    while starts[-1] < len(sizes):
+        ahead = sizes[starts[-1] :][: BLOCK_VALUES // sizes[starts[-1]] + 1]
+        padded = np.maximum.accumulate(ahead) * np.arange(1, len(ahead) + 1)
+        starts.append(starts[-1] + max(1, int(np.searchsorted(padded, BLOCK_VALUES, "right"))))
+    return np.array(starts)
+
+
+def match_truths(source: Source, catalog: Catalog, notes: list[str]) -> Source:
+    """Give `series` to truths that have only some of the series columns."""
+    parts = [name for name in source.frame.collect_schema() if name.startswith(SERIES_PART)]
+    if "series" in source.frame.collect_schema():
+        return source
+    split = pl.col("series").str.split(SERIES_JOINER)
+    keys = catalog.series_keys.to_frame("series")
+    if parts == [SERIES_PART + "any"]:  # A wide table's column names a series by any of its parts.
+        spellings = split.list.concat(split.list.join("/")).list.unique()
+        keys = keys.with_columns(spellings.alias(parts[0])).explode(parts[0])
+    else:
+        keys = keys.with_columns(
+            split.list.get(int(p.removeprefix(SERIES_PART))).alias(p) for p in parts
+        )
+    shared = keys.filter(pl.struct(parts).is_duplicated()) if parts else keys
+    if shared.height > 1 and parts != [SERIES_PART + "any"]:
+        first = shared.join(shared.head(1).select(parts), on=parts) if parts else shared
+        alike = listing(first["series"].str.replace_all(SERIES_JOINER, "/").sort(), 3)
+        notes.append(
+            f"{source.name} does not tell some series apart, so they share truths: {alike}."
+        )
+    canonical = source.canonical
+
+    def joined(raw: pl.LazyFrame) -> pl.LazyFrame:
+        rows = canonical(raw)
+        return rows.join(keys.lazy(), on=parts) if parts else rows.join(keys.lazy(), how="cross")
+
+    return replace(source, canonical=joined)

@@ -1,0 +1,105 @@
+"""Rows that describe cells, and how repeats of one cell are reconciled."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from fmx.archive.keys import Integers, distinct
+from fmx.arrays import Floats, Ints
+
+_SAME_TRUTH = 1e-6
+
+
+class Clash(Exception):
+    """Two rows disagree. The archive words it, since it knows the names and the files."""
+
+    def __init__(self, kind: str, keys: dict[str, int], first: Any, second: Any) -> None:
+        super().__init__(kind, keys, first, second)
+        self.kind, self.keys, self.first, self.second = kind, keys, first, second
+
+
+@dataclass
+class CellRows:
+    """Columns of equal length. A column that the archive lacks is None."""
+
+    series: Integers
+    origin: Ints | None = None
+    horizon: Integers | None = None
+    time: Ints | None = None
+    truth: Floats | None = None
+    split: Integers | None = None
+    rounded: bool = False
+    """Whether two truths differed only as a float32 differs from a float64."""
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def columns(self) -> dict[str, Any]:
+        pairs = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {name: values for name, values in pairs if isinstance(values, np.ndarray)}
+
+    def take(self, rows: Any) -> "CellRows":
+        taken = {name: values[rows] for name, values in self.columns().items()}
+        return CellRows(**taken, rounded=self.rounded)
+
+    def keys_at(self, row: int) -> dict[str, int]:
+        columns = self.columns()
+        return {
+            k: int(columns[k][row]) for k in ("series", "origin", "horizon", "time") if k in columns
+        }
+
+    @staticmethod
+    def join(parts: list["CellRows"]) -> "CellRows":
+        if len(parts) == 1:
+            return parts[0]
+        columns = [part.columns() for part in parts]
+        joined: dict[str, Any] = {k: np.concatenate([c[k] for c in columns]) for k in columns[0]}
+        return CellRows(**joined, rounded=any(part.rounded for part in parts))
+
+    def merged(self) -> tuple["CellRows", Ints]:
+        """The distinct cells in sorted order, and each row's index among them."""
+        if self.origin is None:
+            assert self.time is not None
+            index, first = distinct(self.series, self.time)
+        else:
+            lead = self.time - self.origin if self.horizon is None else self.horizon  # type: ignore[operator]
+            index, first = distinct(self.series, self.origin, lead)
+        if len(first) == len(index) and (first[1:] > first[:-1]).all():
+            return self, index
+        cells = self.take(first)
+        if len(first) == len(index):
+            return cells, index
+        for name in ("split", "time")[: 1 if self.horizon is None else 2]:
+            given, kept = getattr(self, name), getattr(cells, name)
+            if given is not None and (differs := kept[index] != given).any():
+                row = int(differs.argmax())
+                raise Clash(name, self.keys_at(row), int(given[row]), int(kept[index[row]]))
+        if self.truth is not None and cells.truth is not None:
+            cells.rounded |= self._reconcile(self.truth, cells.truth, index)
+        return cells, index
+
+    def _reconcile(self, given: Floats, kept: Floats, index: Ints) -> bool:
+        """Fill `kept` with each cell's most precise truth. Return whether any two differed."""
+        if np.array_equal(kept[index].view(np.int64), given.view(np.int64)):
+            return False
+        known = np.flatnonzero(~np.isnan(given))
+        values, owners = given[known], index[known]
+        kept[owners] = values
+        rivals = kept[owners]
+        differs = np.flatnonzero(rivals != values)
+        gap = np.abs(rivals[differs] - values[differs])
+        for row in differs[gap > _SAME_TRUTH * np.abs(values[differs])][:1]:
+            raise Clash("truth", self.keys_at(known[row]), float(values[row]), float(rivals[row]))
+        candidates = np.concatenate([values[differs], rivals[differs]])
+        order = np.lexsort((candidates, _precision(candidates)))
+        kept[np.tile(owners[differs], 2)[order]] = candidates[order]
+        return bool((gap > 1e-12 * np.abs(values[differs])).any())
+
+
+def _precision(values: Floats) -> Ints:
+    """0 for a float32, 1 for a number as short as a printed float32, 2 for a longer one."""
+    with np.errstate(all="ignore"):
+        digits = values * 10.0 ** (8 - np.floor(np.log10(np.abs(values))))
+        short = np.abs(digits - np.round(digits)) < 1e-5
+        return np.where(values.astype(np.float32) == values, 0, np.where(short, 1, 2))

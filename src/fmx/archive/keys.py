@@ -1,0 +1,68 @@
+"""Number the distinct rows of integer columns, without hashing and mostly without sorting."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fmx.arrays import Ints
+
+Integers = NDArray[np.integer]
+
+
+def distinct(*columns: Integers) -> tuple[Ints, Ints]:
+    """Each row's rank among the distinct rows in sorted order, and one row for each rank."""
+    rows = len(columns[0])
+    if not rows:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    table_limit = 4 * rows + (1 << 16)
+    key, span = np.zeros(rows, np.int64), 1
+    for values in columns:
+        codes, width = _compact(values)
+        if width == 1:
+            continue
+        if span > 1 and span * width > table_limit:
+            key, span = _rank(key, span, table_limit)
+        if span * width > 1 << 62:
+            codes, width = _rank(codes, width, table_limit)
+        key = codes if span == 1 else np.add(np.multiply(key, width, out=key), codes, out=key)
+        span *= width
+    ranks, count = _rank(key, span, table_limit)
+    first = np.empty(count, np.int64)
+    first[ranks] = np.arange(rows)
+    return ranks, first
+
+
+def starts(sorted_labels: Integers, count: int) -> Ints:
+    """Where each label from 0 to count begins in a sorted array."""
+    return np.searchsorted(sorted_labels, np.arange(count + 1, dtype=sorted_labels.dtype))
+
+
+def _compact(values: Integers) -> tuple[Ints, int]:
+    """Small codes in the same order. Timestamps are far apart, but on a grid."""
+    low, high = int(values.min()), int(values.max())
+    codes = np.subtract(values, low, dtype=np.int64)
+    if high - low < 1 << 16:
+        return codes, high - low + 1
+    unit = int(
+        np.gcd.reduce(np.concatenate([codes[:64], codes[:: len(codes) // 61 + 1], [high - low]]))
+    )
+    while unit > 1:
+        steps = codes // unit
+        off_grid = steps * unit != codes
+        if not off_grid.any():
+            return steps, (high - low) // unit + 1
+        unit = int(np.gcd(unit, codes[off_grid.argmax()]))
+    return codes, high - low + 1
+
+
+def _rank(key: Ints, span: int, table_limit: int) -> tuple[Ints, int]:
+    if span <= table_limit:
+        seen = np.zeros(span, bool)
+        seen[key] = True
+        if seen.all():
+            return key, span
+        present = np.flatnonzero(seen)
+        ranks = np.empty(span, np.int64)
+        ranks[present] = np.arange(len(present))
+        return ranks[key], len(present)
+    found, ranks = np.unique(key, return_inverse=True)
+    return ranks, len(found)

@@ -1,0 +1,100 @@
+"""Run a function over many items, on threads or on a Dask cluster, and yield results in order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from fmx.errors import InputError, missing_extra
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+Progress = Callable[[str, int, int], None]
+"""Called with a step's name, the items done and the items in all."""
+
+_CONNECT_SECONDS = 5
+
+
+class Runner:
+    def __init__(
+        self, threads: int | None, scheduler: str | None, progress: Progress | None
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise InputError(f"--threads is {threads}. Give 1 or more.")
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.workers = threads or cores or 1
+        self._progress = progress
+        self._client = None
+        if scheduler:
+            self._client = _connect(scheduler)
+            self.workers = sum(self._client.nthreads().values())
+
+    @property
+    def remote(self) -> bool:
+        return self._client is not None
+
+    def map(
+        self,
+        work: Callable[[Item], Output],
+        items: Iterable[Item],
+        label: str,
+        total: int | None = None,
+    ) -> Iterator[Output]:
+        """Only a few items are in flight at once, so memory does not grow with their number."""
+        if total is None:
+            items = list(items)
+            total = len(items)
+        pending: deque[Any] = deque()
+        done = 0
+
+        def finish() -> Output:
+            nonlocal done
+            output = pending.popleft().result()
+            done += 1
+            if self._progress:
+                self._progress(label, done, total)
+            return output
+
+        with self._submitter() as submit:
+            try:
+                for item in items:
+                    pending.append(submit(work, item))
+                    del item
+                    if len(pending) > self.workers:
+                        yield finish()
+                while pending:
+                    yield finish()
+            finally:
+                for future in pending:
+                    future.cancel()
+
+    @contextmanager
+    def _submitter(self) -> Iterator[Callable[..., Any]]:
+        if self._client is None:
+            with ThreadPoolExecutor(self.workers) as pool:
+                yield pool.submit
+            return
+        client = self._client
+        # In a closure, Dask pickles the item whole and does not search it for tasks.
+        yield lambda work, item: client.submit(lambda: work(item), pure=False)
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise missing_extra("cluster", "--scheduler") from error
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address}. Check the address, or leave out --scheduler."
+        ) from error
+    if not client.nthreads():
+        client.close()
+        raise InputError(
+            f"The scheduler at {address} has no workers. Start some with `dask worker`."
+        )
+    return client

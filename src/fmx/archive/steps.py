@@ -1,0 +1,168 @@
+"""A series' step: its unit and length, how it is inferred, and how dates move by it."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from fmx.archive.keys import starts
+from fmx.arrays import Ints, Mask
+from fmx.errors import InputError
+from fmx.readers.clock import DAY, HOUR, Clock
+
+FIXED, DAYS, BUSINESS_DAYS, MONTHS, MONTH_ENDS = range(5)
+_NONE = np.iinfo(np.int64).max
+_SPELLED = {
+    "y": (MONTHS, 12),
+    "q": (MONTHS, 3),
+    "mo": (MONTHS, 1),
+    "w": (DAYS, 7),
+    "d": (DAYS, 1),
+    "bd": (BUSINESS_DAYS, 1),
+    "h": (FIXED, HOUR),
+    "min": (FIXED, HOUR // 60),
+    "s": (FIXED, 10**6),
+    "ms": (FIXED, 10**3),
+    "us": (FIXED, 1),
+}
+Step = tuple[int, int]
+"""A unit and a length in that unit."""
+
+
+def parse_step(step: str | int, clock: Clock) -> Step:
+    match = re.fullmatch(r"(\d*)\s*([a-z]*)", str(step).strip().lower())
+    times = int(match[1] or 1) if match else 0
+    if match and times and not clock.dated and match[1] and not match[2]:
+        return FIXED, times
+    if match and times and clock.dated and match[2] in _SPELLED:
+        unit, length = _SPELLED[match[2]]
+        return unit, times * length
+    way = "15min, 1h, 1d, 1bd (business day), 1w, 1mo, 1q or 1y" if clock.dated else "1 or 10"
+    kind = "dates" if clock.dated else "integers"
+    raise InputError(
+        f"--step is '{step}', and this archive's times are {kind}. Give one such as {way}."
+    )
+
+
+def spell_step(unit: int, length: int, clock: Clock) -> str:
+    """As --step takes it."""
+    if not clock.dated:
+        return str(length)
+    unit = min(unit, MONTHS)
+    name, size = next((n, s) for n, (u, s) in _SPELLED.items() if u == unit and length % s == 0)
+    return f"{length // size}{name}"
+
+
+@dataclass
+class Steps:
+    """One step for each series of a block. A length of 0 is not known."""
+
+    clock: Clock
+    unit: Ints
+    length: Ints
+    noon: Ints
+    """Added to a wall-clock time, brings the series' usual time of day to noon."""
+
+    def coordinates(self, series: Ints, times: Ints) -> Ints:
+        """Times counted in their series' unit: microseconds, days, business days or months."""
+        if not self.unit.any():
+            return times
+        days = self._days(series, times)
+        if (self.unit == DAYS).all():
+            return days
+        unit = self.unit[series]
+        out = np.where(unit == FIXED, times, days)
+        business, monthly = unit == BUSINESS_DAYS, unit >= MONTHS
+        week, weekday = np.divmod(days[business] + 3, 7)
+        out[business] = 5 * week + np.minimum(weekday, 4)
+        out[monthly] = _month_of(days[monthly])
+        return out
+
+    def advance(self, series: Ints, times: Ints, count: Ints) -> Ints:
+        """The times so many steps later, at the same time of day."""
+        unit, units = self.unit[series], self.length[series] * count
+        if not self.unit.any():
+            return times + units
+        days, time_of_day = np.divmod(self.clock.wall(times), DAY)
+        later = days + np.where(unit == DAYS, units, 0)
+        rows = unit == BUSINESS_DAYS
+        dates = days[rows].astype("M8[D]")
+        later[rows] = np.busday_offset(dates, units[rows], roll="backward").astype(np.int64)
+        rows = unit >= MONTHS
+        month = _month_of(days[rows])
+        at_end = (unit[rows] == MONTH_ENDS) & (_first_day(month + 1) == days[rows] + 1)
+        day_of_month = np.where(at_end, 31, days[rows] - _first_day(month))
+        month += units[rows]
+        later[rows] = np.minimum(_first_day(month) + day_of_month, _first_day(month + 1) - 1)
+        return np.where(
+            unit == FIXED, times + units, self.clock.from_wall(later * DAY + time_of_day)
+        )
+
+    def _days(self, series: Ints, times: Ints) -> Ints:
+        # Counting from noon, an hour's shift in a UTC copy of local midnights changes no day.
+        return (self.clock.wall(times) + self.noon[series]) // DAY
+
+
+def infer_steps(series: Ints, times: Ints, count: int, clock: Clock, pinned: Step | None) -> Steps:
+    """The longest step that puts all of a series' times, which are sorted and distinct, on a grid."""
+    bounds = starts(series, count)
+    first = np.minimum(bounds[:-1], len(times) - 1)
+    noon = DAY // 2 - clock.wall(times[first]) % DAY if len(times) else np.zeros(count, np.int64)
+    steps = Steps(clock, np.zeros(count, np.int64), np.zeros(count, np.int64), noon)
+    if pinned:
+        steps.unit[:], steps.length[:] = pinned
+    if not len(times):
+        return steps
+    same = np.append(series[1:] == series[:-1], False)
+
+    def gaps(values: Ints) -> Ints:
+        return np.where(same, np.diff(values, append=0), _NONE)
+
+    def least(values: Ints) -> Ints:
+        return np.where(np.diff(bounds) > 1, np.minimum.reduceat(values, first), _NONE)
+
+    def always(holds: Mask) -> Mask:
+        return np.logical_and.reduceat(holds, first)
+
+    between = gaps(times)
+    shortest = least(between)
+    daily = clock.dated & (shortest >= DAY - HOUR) & (shortest < _NONE)
+    if daily.any() or (steps.unit == MONTHS).any():
+        days, drift = np.divmod(clock.wall(times) + noon[series], DAY)
+        between = gaps(days)
+        shortest = least(between)
+        monthly = steps.unit == MONTHS
+        if not pinned:
+            daily &= always(np.abs(drift - DAY // 2) <= HOUR)
+            steps.unit[daily] = DAYS
+            weekly_breaks = daily & (shortest == 1) & ~always((between == 1) | ~same)
+            if weekly_breaks.any():
+                weekday = (days + 3) % 7
+                crosses_weekend = same & (weekday + np.minimum(between, 7) >= 7)
+                steps.unit[weekly_breaks & always(weekday < 5) & ~always(~crosses_weekend)] = (
+                    BUSINESS_DAYS
+                )
+            monthly = daily & (shortest >= 25)
+        if monthly.any():
+            month = _month_of(days)
+            ends = always(_first_day(month + 1) == days + 1)
+            if not pinned:
+                same_day = always((gaps(days - _first_day(month)) == 0) | ~same)
+                evenly = always((between % shortest[series] == 0) | ~same)
+                monthly &= (least(gaps(month)) > 0) & (same_day | ends | ~evenly)
+            steps.unit[monthly] = np.where(ends, MONTH_ENDS, MONTHS)[monthly]
+        between = gaps(steps.coordinates(series, times))
+        shortest = least(between)
+    if not pinned:
+        steps.length = np.where(shortest < _NONE, shortest, 0)
+        uneven = np.flatnonzero(same & (between != steps.length[series]))
+        np.gcd.at(steps.length, series[uneven], between[uneven])
+    return steps
+
+
+def _month_of(days: Ints) -> Ints:
+    return days.astype("M8[D]").astype("M8[M]").astype(np.int64)
+
+
+def _first_day(months: Ints) -> Ints:
+    return months.astype("M8[M]").astype("M8[D]").astype(np.int64)

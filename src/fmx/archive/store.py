@@ -1,0 +1,190 @@
+"""Keep intermediate data in memory while the budget lasts, and on disk after that."""
+
+import os
+import pickle
+import re
+import shutil
+import tempfile
+import threading
+import uuid
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import polars as pl
+
+from fmx.arrays import Floats
+from fmx.errors import InputError
+
+T = TypeVar("T")
+_SMALLEST_BUDGET = 1 << 20
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def parse_memory(memory: str | int | None) -> int:
+    """Bytes from `512MB` or `4GB`; by default half of what the machine or container has."""
+    if memory is None:
+        return _machine_memory() // 2
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]?)i?b?", str(memory).strip().lower())
+    size = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    if size < _SMALLEST_BUDGET:
+        raise InputError(
+            f"--memory is '{memory}'. Give a size of 1MB or more, such as 512MB or 4GB."
+        )
+    return size
+
+
+def _machine_memory() -> int:
+    sizes = [8 << 30]
+    if hasattr(os, "sysconf"):
+        sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits = [Path(path).read_text().strip() for path in _CONTAINER_LIMITS if os.path.exists(path)]
+    return min(sizes + [int(limit) for limit in limits if limit.isdigit()])
+
+
+class Spilled:
+    """A file in the spill folder. It is removed when the process that owns it lets go of it."""
+
+    def __init__(self, path: Path, owned: bool = False) -> None:
+        self.path = path
+        if owned:
+            weakref.finalize(self, path.unlink, missing_ok=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spilled, (self.path,)
+
+
+@dataclass(frozen=True)
+class Held(Generic[T]):
+    """A value in memory, or at an offset in a spill file."""
+
+    value: T | None = None
+    file: Spilled | None = None
+    offset: int = 0
+
+    def get(self) -> T:
+        if self.file is None:
+            return self.value  # type: ignore[return-value]
+        with self.file.path.open("rb") as file:
+            file.seek(self.offset)
+            return pickle.load(file)
+
+
+class Cube:
+    """A float array (row, series, origin, horizon), filled by runs of rows and read by slices."""
+
+    def __init__(self, store: "Store", shape: tuple[int, ...]) -> None:
+        self.shape = shape
+        size = 8 * int(np.prod(shape))
+        self.in_memory = not size or store.reserve(self, size)
+        self._data = np.empty(shape) if self.in_memory else store.new_file()
+
+    @contextmanager
+    def filling(self, first: int, last: int) -> Iterator[Floats]:
+        """The next rows, for the caller to fill."""
+        if isinstance(self._data, np.ndarray):
+            yield self._data[first:last]
+            return
+        rows = np.empty((last - first, *self.shape[1:]))
+        yield rows
+        with spilling(self._data.path), self._data.path.open("ab") as file:
+            file.write(rows.data)
+
+    def read(self, rows: Any = slice(None), *within: Any) -> Floats:
+        """Some rows, and within them some series, origins or horizons. Never write to the result."""
+        if isinstance(self._data, np.ndarray):
+            return self._data[(slice(None), *within)][rows]
+        chosen = np.arange(self.shape[0])[rows]
+        out = np.empty((len(chosen), *np.broadcast_to(0.0, self.shape[1:])[within].shape))
+        size = 8 * int(np.prod(self.shape[1:]))
+        with self._data.path.open("rb") as file:
+            row = np.empty(self.shape[1:])
+            for target, index in zip(out, chosen):
+                file.seek(size * int(index))
+                file.readinto((row if within else target).data)
+                if within:
+                    target[...] = row[within]
+        return out
+
+
+class Store:
+    """Accounts for what is held. Copies sent to other machines hold nothing, and always spill."""
+
+    def __init__(self, budget: int, parent: str | os.PathLike[str] | None = None) -> None:
+        self.budget = budget
+        self.free = budget // 2  # The other half is for the panels being worked on.
+        self._parent = parent
+        self._folder: Path | None = None
+        self._owner = True
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"budget": self.budget, "free": -1, "_folder": self.folder(), "_owner": False}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _lock=threading.RLock())
+
+    def folder(self) -> Path:
+        """The spill folder: made on first use, and removed with the store or at exit."""
+        with self._lock:
+            if self._folder is None:
+                with spilling(Path(self._parent or tempfile.gettempdir()) / "fmx"):
+                    self._folder = Path(tempfile.mkdtemp(prefix="fmx-", dir=self._parent)).resolve()
+                weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+            return self._folder
+
+    def new_file(self) -> Spilled:
+        return Spilled(self.folder() / uuid.uuid4().hex, self._owner)
+
+    def reserve(self, holder: object, size: int) -> bool:
+        """Count `size` bytes against the budget for as long as `holder` lives, if they fit."""
+        with self._lock:
+            if size > self.free:
+                return False
+            self.free -= size
+        weakref.finalize(holder, _release, weakref.ref(self), size)
+        return True
+
+    def hold(self, value: T, size: int) -> Held[T]:
+        return self.hold_all([value], size)[0]
+
+    def hold_all(self, values: Sequence[T], size: int) -> list[Held[T]]:
+        """Hold values of `size` bytes in all: in memory, or together in one file."""
+        held = [Held(value) for value in values]
+        if all(self.reserve(item, size // len(held)) for item in held):
+            return held
+        spilled, held = self.new_file(), []
+        with spilling(spilled.path), spilled.path.open("wb") as file:
+            for value in values:
+                held.append(Held(None, spilled, file.tell()))
+                pickle.dump(value, file, protocol=5)
+        return held
+
+    def keep(self, query: pl.LazyFrame, size: int) -> pl.LazyFrame:
+        """Run a query of about `size` bytes once, and return a cheap scan of its rows."""
+        if self.reserve(self, size):
+            return query.collect().lazy()
+        path = self.folder() / f"{uuid.uuid4().hex}.parquet"
+        query.sink_parquet(path, compression="lz4", row_group_size=1 << 17)
+        return pl.scan_parquet(path, glob=False)
+
+
+def _release(reference: "weakref.ref[Store]", size: int) -> None:
+    if (store := reference()) is not None:
+        with store._lock:
+            store.free += size
+
+
+@contextmanager
+def spilling(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write temporary files in {path.parent}: {error.strerror or error}."
+            " Free some space, choose another folder with --spill, or raise --memory."
+        ) from error

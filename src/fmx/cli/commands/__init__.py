@@ -1,0 +1,1 @@
+"""One module per command. Each declares a COMMAND, and imports nothing heavy."""

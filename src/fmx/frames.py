@@ -1,0 +1,42 @@
+"""Polars helpers that more than one layer needs."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+
+def streamed(
+    batches: Callable[[], Iterable[pl.DataFrame]], schema: Mapping[str, pl.DataType]
+) -> pl.LazyFrame:
+    """A lazy frame whose rows are made a batch at a time, each time that it is run."""
+
+    def source(
+        columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        for batch in batches():
+            if rows is not None:
+                batch = batch.head(rows)
+                rows -= batch.height
+            if predicate is not None:
+                batch = batch.filter(predicate)
+            yield batch if columns is None else batch.select(pl.selectors.by_name(columns))
+            if rows == 0:
+                return
+
+    return register_io_source(source, schema=pl.Schema(schema))
+
+
+def column(name: str) -> pl.Expr:
+    """The column of exactly this name: `pl.col` reads `*` and `^...$` as patterns."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        return pl.col(f"^{pl.escape_regex(name)}$")
+    return pl.col(name)
+
+
+def without_nan(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Turn NaN and infinity into null."""
+    floats = [name for name, dtype in frame.collect_schema().items() if dtype.is_float()]
+    return frame.with_columns(
+        pl.when(column(name).is_finite()).then(column(name)) for name in floats
+    )

@@ -1,0 +1,1 @@
+"""One module per command. Its `summary(result)` yields the paragraphs and tables to print."""

@@ -1,0 +1,74 @@
+"""A row per origin: `forecast` is a list, or there are columns h1, h2, ..."""
+
+import re
+
+import polars as pl
+
+from fmx.errors import InputError
+from fmx.frames import column
+from fmx.readers.layout import Layout, Value
+from fmx.readers.numbers import numbers
+from fmx.readers.roles import Roles, saved_index, unused
+from fmx.readers.table import Table
+
+_STEP = re.compile(r"h[_ ]?(\d+)", re.IGNORECASE)
+
+
+def read(table: Table, roles: Roles) -> Layout | None:
+    def listed(role: str) -> bool:
+        return role in roles and table.schema[roles[role][0]] in (pl.List, pl.Array)
+
+    if listed("forecast"):
+        packed = roles["forecast"]
+        lists = {"forecast": _as_list(table, packed[0])}
+        length = lists["forecast"].list.len()
+        lists["horizon"] = pl.int_ranges(1, length + 1)
+        width = table.collect(table.frame.head(1000).select(length.max())).item() or 1
+    else:
+        matches = {name: _STEP.fullmatch(name.strip()) for name in unused(table, roles)}
+        steps = {name: int(match[1]) for name, match in matches.items() if match}
+        if not steps or "forecast" in roles or "horizon" in roles:
+            return None
+        packed, width = sorted(steps, key=steps.__getitem__), len(steps)
+        lists = {
+            "forecast": pl.concat_list(numbers(table, packed).values()),
+            "horizon": pl.lit(sorted(steps.values()), pl.List(pl.Int64)),
+        }
+    if listed("truth"):
+        packed = packed + roles["truth"]
+        truths = _as_list(table, roles["truth"][0])
+        lists["truth"] = _matching(table, truths, lists["forecast"].list.len())
+    elif "truth" in roles:
+        raise InputError(
+            f"{table.name}: '{roles['truth'][0]}' has one truth for a whole row of forecasts."
+            " Make it a list, or remove it and pass --truth."
+        )
+
+    keys = {
+        role: roles[role]
+        for role in ("model", "series", "split", "quantile", "sample")
+        if role in roles
+    }
+    # A matrix has one date a row, whatever its column is called.
+    if origin := roles.get("origin") or roles.get("time") or saved_index(table)[:1]:
+        keys["origin"] = origin
+
+    def expand(frame: pl.LazyFrame) -> pl.LazyFrame:
+        rows = frame.with_columns(**lists).filter(pl.col("forecast").list.len() > 0)
+        return rows.explode(list(lists))
+
+    return Layout("matrix", table, keys, [Value("forecast")], expand, width, packed)
+
+
+def _as_list(table: Table, name: str) -> pl.Expr:
+    inner = table.schema[name].inner  # type: ignore[attr-defined]
+    if not (inner.is_numeric() or inner == pl.Null):
+        raise InputError(f"{table.name}: column '{name}' holds lists of {inner}, not of numbers.")
+    return column(name).cast(pl.List(pl.Float64))
+
+
+def _matching(table: Table, truths: pl.Expr, length: pl.Expr) -> pl.Expr:
+    """Truths as long as the forecasts: the latest origins may have few or none yet."""
+    if table.collect(table.frame.select((truths.list.len() > length).any())).item():
+        raise InputError(f"{table.name}: a row has more truths than forecasts. Cut it to length.")
+    return truths.fill_null([]).list.gather(pl.int_ranges(0, length), null_on_oob=True)

@@ -1,0 +1,56 @@
+"""The canonical frame that every layout ends in.
+
+Columns: `series` (text); `origin`, `time` and `horizon` (Int64, where the file has them); `truth`;
+`split`; `model`, `level` and `sample` where they vary by row; each Value's column; and the file's
+other columns under OTHER. Rows can be read by slices, in any order, on any machine.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from fmx.readers.layout import Value
+from fmx.readers.table import reading
+
+OTHER = "other:"
+SERIES_JOINER = "\x1f"
+ONLY_SERIES = "all"
+VALIDATION, TEST = 1, 2
+_COLUMNS_PER_SLICE = 32
+_ROWS_PER_SLICE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Slice:
+    name: str
+    frame: pl.LazyFrame
+    values: list[Value]
+
+    def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
+        with reading(self.name):
+            return query.collect(engine="in-memory")
+
+
+@dataclass
+class Source:
+    name: str
+    raw: pl.LazyFrame
+    rows: int
+    canonical: Callable[[pl.LazyFrame], pl.LazyFrame]
+    values: list[Value] = field(default_factory=list)
+    """Empty for a source of truths."""
+    width: int = 1
+
+    @property
+    def frame(self) -> pl.LazyFrame:
+        return self.canonical(self.raw)
+
+    def slices(self, size: int) -> Iterator[Slice]:
+        """Cut into parts of about `size` bytes each."""
+        for first in range(0, max(1, len(self.values)), _COLUMNS_PER_SLICE):
+            values = self.values[first : first + _COLUMNS_PER_SLICE]
+            most = min(_ROWS_PER_SLICE, size // (8 * len(values) + 120)) // self.width
+            rows = 1 << max(0, most.bit_length() - 1)  # Powers of two fit common row groups.
+            for offset in range(0, self.rows, rows):
+                yield Slice(self.name, self.canonical(self.raw.slice(offset, rows)), values)

@@ -1,0 +1,70 @@
+"""A table as its files spell it, before any column has a meaning."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from fmx.errors import InputError
+from fmx.frames import column
+
+FILE = "__file"
+PATH_MODEL = "__model"
+
+Keep = Callable[[pl.LazyFrame, int], pl.LazyFrame]
+"""Runs a query of about so many bytes once, into memory or onto disk, to be sliced cheaply."""
+
+
+@dataclass(eq=False)
+class Table:
+    """One file, or many small ones with the same columns.
+
+    Beside the user's columns it has FILE, and PATH_MODEL: the model that the path names.
+    """
+
+    name: str
+    frame: pl.LazyFrame
+    separator: str | None = None
+    """Set for text, where every column arrives as strings."""
+
+    @cached_property
+    def schema(self) -> dict[str, pl.DataType]:
+        with reading(self.name):
+            schema = self.frame.collect_schema()
+        return {name: dtype for name, dtype in schema.items() if name not in (FILE, PATH_MODEL)}
+
+    @cached_property
+    def rows(self) -> int:
+        return self.collect(self.frame.select(pl.len())).item()
+
+    def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
+        with reading(self.name):
+            return query.collect()
+
+    def bad_cell(self, name: str, value: object, problem: str) -> InputError:
+        """The error for a value, naming the first file that holds it."""
+        found = self.frame.filter(column(name).cast(pl.String) == str(value)).select(FILE).head(1)
+        file = next(iter(self.collect(found)[FILE]), self.name)
+        return InputError(f"{file}: column '{name}' has '{str(value)[:60]}', {problem}")
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Report a file that cannot be read as bad input."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError) as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        if "utf-8" in cause.lower() or "utf8" in cause.lower():
+            raise not_utf8(name) from error
+        raise InputError(
+            f"Cannot read {name}: {cause.rstrip('.')}. If it is cut off or damaged, save it again."
+        ) from error
+
+
+def not_utf8(name: str) -> InputError:
+    return InputError(
+        f"{name} is not UTF-8 text, Parquet or Arrow. Save it as Parquet or as CSV UTF-8."
+    )
