@@ -21,6 +21,12 @@ def share(name: str, value: float | str, most: float = math.inf) -> float:
     return number
 
 
+def whole_number(name: str, value: int, least: int) -> int:
+    if not hasattr(value, "__index__") or not least <= value < 1 << 32:
+        raise InputError(f"--{name} is {value}. Give a whole number of {least} or more.")
+    return int(value)
+
+
 @dataclass
 class Options:
     eps: float = 0.05
@@ -53,7 +59,4 @@ class Options:
             if self.holdout in (0, 1):
                 raise InputError("--holdout would leave one side empty. Give a share such as 0.3.")
         for name, least in (("season", 1), ("seed", 0)):
-            value = getattr(self, name)
-            if not hasattr(value, "__index__") or not least <= value < 1 << 32:
-                raise InputError(f"--{name} is {value}. Give a whole number of {least} or more.")
-            setattr(self, name, int(value))
+            setattr(self, name, whole_number(name, getattr(self, name), least))

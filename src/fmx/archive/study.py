@@ -73,10 +73,10 @@ class Study:
         return self.archive.runner.map(work, self.panels(quantiles), label, len(self._panels))
 
     def by_model(
-        self, work: Work, label: str, quantiles: bool = False
+        self, work: Work, label: str, quantiles: bool = False, task_values: int = BLOCK_VALUES
     ) -> Iterator[tuple[Panel, Arrays]]:
         """Each panel with its arrays for all models, kept or not. Large panels are cut by model."""
-        parts = [panel.model_slices(BLOCK_VALUES, quantiles) for panel in self._panels]
+        parts = [panel.model_slices(task_values, quantiles) for panel in self._panels]
         tasks = (
             (replace(p), part) for p, own in zip(self.panels(quantiles), parts) for part in own
         )
