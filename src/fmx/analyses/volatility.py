@@ -1,0 +1,202 @@
+"""`volatility`: how much forecasts are revised, and how much of that does harm."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fmx.analyses.common import (
+    STUDY_OPTIONS,
+    group_column,
+    make_result,
+    model_names,
+    model_table,
+    open_study,
+)
+from fmx.analyses.volatility_revisions import largest_revisions
+from fmx.analyses.volatility_sums import (
+    Meter,
+    headline,
+    quantiles_of,
+    require_revisions,
+    scored_levels,
+)
+from fmx.archive.panel import Forecasts, Panel
+from fmx.archive.study import Arrays, Study
+from fmx.arrays import Floats, Ints, ratio
+from fmx.measures.revisions import Moves, autocorrelation, flip_flop, lag_moments, total
+from fmx.result import Result, Tables
+
+_MOMENTS = ("lag_a", "lag_b", "lag_aa", "lag_bb", "lag_ab")
+
+
+def volatility(archive: Any, **options: Any) -> Result:
+    """Measure how forecasts of one target change between origins.
+
+    Tables: `models`, `horizons`, `quantiles`, `series`, `revisions`.
+    """
+    return volatility_result(open_study(archive, options, STUDY_OPTIONS))
+
+
+def volatility_result(study: Study) -> Result:
+    """Refuses a study for which `has_revisions` is false."""
+    require_revisions(study)
+    levels = scored_levels(study)
+    tables: Tables = {
+        "models": partial(_models, study),
+        "horizons": partial(_horizons, study),
+        "quantiles": partial(_quantiles, study),
+        "series": partial(_series, study),
+        "revisions": partial(largest_revisions, study),
+    }
+    facts = {"levels": len(levels), "has_split": study.has_split}
+    return make_result("volatility", study, tables, uses=STUDY_OPTIONS, facts=lambda: facts)
+
+
+def measure_volatility(study: Study) -> Arrays:
+    """The columns of the `models` table, each (model, group). NaN where there is no revision."""
+    quantiles = bool(len(scored_levels(study)))
+    return _figures(study.totals(partial(_sums, False), "Measuring revisions", quantiles))
+
+
+def steadiest_first(figures: Arrays) -> Floats:
+    """What orders the models: sEV, or sFPC where truths are lacking."""
+    sev: Floats = figures["sev"]
+    return np.where(np.isnan(sev), figures["sfpc"], sev)
+
+
+def _sums(by_horizon: bool, panel: Panel) -> Callable[[Forecasts], Arrays]:
+    meter = Meter(panel, by_horizon)
+    n = meter.denominators["n"]
+    scale, squared_scale = (
+        s[:, None] if by_horizon else s for s in (panel.scale, panel.squared_scale)
+    )
+    per_scale = np.nan_to_num(ratio(1, n * scale, 0.0))
+    per_squared_scale = np.nan_to_num(ratio(1, n * squared_scale, 0.0))
+    along_targets = None if by_horizon else _along_targets(meter)
+
+    def measure(forecasts: Forecasts) -> Arrays:
+        point, scored = meter.moves(forecasts.point, quantiles_of(forecasts))
+        sums = meter.sums(point, scored, parts=True)
+        sums["masc"] = meter.total(point.size) * per_scale
+        sums["rmssc"] = np.sqrt(meter.total(point.size, point.size) * per_squared_scale)
+        sums["scaled_series"] = (per_scale > 0) * 1.0
+        return meter.finish(sums | along_targets(point) if along_targets else sums)
+
+    return measure
+
+
+def _along_targets(meter: Meter) -> Callable[[Moves], Arrays]:
+    """The sums that follow a target over three forecasts or more."""
+    panel = meter.panel
+    paths, lengths, series = _complete_paths(panel)
+    per_series = np.bincount(series, minlength=panel.shape[0])
+    having = np.flatnonzero(per_series)
+    starts = np.searchsorted(series, having)
+    unit = np.nan_to_num(1 / panel.scale)
+    units = np.stack([unit, unit, unit**2, unit**2, unit**2])[:, None]
+    counts = {"paths": per_series, "pairs": total(meter.points.follows) * (unit > 0)}
+
+    def measure(moves: Moves) -> Arrays:
+        flips = np.zeros(moves.new.shape[:2])
+        if len(series):
+            values = moves.new.reshape(len(flips), -1).take(paths, -1, mode="wrap")
+            flips[:, having] = np.add.reduceat(flip_flop(values, lengths), starts, -1)
+        moments = lag_moments(moves.change, meter.points) * units
+        return dict(zip(_MOMENTS, moments)) | counts | {"flips": flips}
+
+    return measure
+
+
+def _complete_paths(panel: Panel) -> tuple[Ints, Ints, Ints]:
+    """Revision trajectories of K >= 3 that all models have: cells (step, path), K and series."""
+    chains = panel.chains(panel.measuring)
+    if len(chains) < 3:
+        return np.zeros((0, 0), np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64)
+    sizes, series = (chains >= 0).sum(0), chains[0] // (panel.shape[1] * panel.shape[2])
+    tally = np.bincount(
+        series * (len(chains) + 1) + sizes, minlength=panel.shape[0] * (len(chains) + 1)
+    )
+    usual = len(chains) - tally.reshape(panel.shape[0], -1)[:, :1:-1].argmax(1)
+    chosen = np.flatnonzero((sizes >= usual[series]) & (usual[series] >= 3))
+    lengths = usual[series[chosen]]
+    steps_back = np.minimum(np.arange(lengths.max(initial=0))[:, None], lengths - 1)
+    paths = chains[sizes[chosen] - 1 - steps_back, chosen]
+    whole = panel.common.ravel()[paths].all(0)
+    return np.compress(whole, paths, 1), lengths[whole], series[chosen][whole]
+
+
+def _figures(sums: Arrays) -> Arrays:
+    main = headline(sums)
+    figures = {
+        "sfpc": main["sfpc"],
+        "sev": main["sev"],
+        "sev_worsening": ratio(sums["excess"] - sums["overshoot"], sums["revised_truth"]),
+        "sev_overshoot": ratio(sums["overshoot"], sums["revised_truth"]),
+        "scrps": main["scrps"],
+    }
+    if "masc" in sums:
+        figures |= {name: ratio(sums[name], sums["scaled_series"]) for name in ("masc", "rmssc")}
+    if "flips" in sums:
+        figures["flip_flop"] = ratio(sums["flips"], sums["paths"])
+        moments = np.stack([sums[name] for name in _MOMENTS])
+        figures["revision_autocorr"] = autocorrelation(moments, sums["pairs"])
+    return figures | {"n": sums["n"].astype(np.int64)}
+
+
+def _models(study: Study) -> pl.DataFrame:
+    figures = measure_volatility(study)
+    return model_table(study, figures, best_first=steadiest_first(figures))
+
+
+def _horizons(study: Study) -> pl.DataFrame:
+    sums = study.totals(partial(_sums, True), "Measuring horizons", bool(len(study.levels)))
+    return spread_table(study, "horizon", study.archive.horizons, _figures(sums))
+
+
+def spread_table(study: Study, axis: str, labels: Any, columns: Arrays) -> pl.DataFrame:
+    """A row for each kept model, group and label with a figure, from (model, group, label)."""
+    figures = [~np.isnan(values) for values in columns.values() if values.dtype.kind == "f"]
+    group, model, at = np.nonzero((np.any(figures, 0) & study.kept[..., None]).swapaxes(0, 1))
+    keys = group_column(study, group) | {"model": model_names(study, model), axis: labels[at]}
+    return pl.DataFrame(keys | {name: values[model, group, at] for name, values in columns.items()})
+
+
+def _quantiles(study: Study) -> pl.DataFrame:
+    if len(study.levels):
+        sums = study.totals(_level_sums, "Measuring quantiles", True)
+    else:
+        study.notes.append("The quantiles table is empty: the models share no quantile level.")
+        names = ("n", "change", "excess", "overshoot", "loss", "truth", "revised_truth")
+        sums = dict.fromkeys(names, np.zeros((*study.kept.shape, 0)))
+    return spread_table(study, "quantile", study.levels, _figures(sums))
+
+
+def _level_sums(panel: Panel) -> Callable[[Forecasts], Arrays]:
+    meter = Meter(panel)
+    used = (meter.scored.weights > 0) & ~meter.scored.on_point
+    denominators = meter.denominators | {"n": meter.count(meter.levels.revised)}
+
+    def measure(forecasts: Forecasts) -> Arrays:
+        moves = Moves(meter.scored.values(forecasts.point, forecasts.quantiles), meter.levels)
+        sums = meter.by_level(moves, parts=True) | {"change": total(moves.relative_change())}
+        return {k: (v * used).swapaxes(1, 2) for k, v in meter.finish(sums | denominators).items()}
+
+    return measure
+
+
+def _series(study: Study) -> pl.LazyFrame:
+    archive, frames = study.archive, []
+    blocks = study.by_model(partial(_sums, False), "Measuring series", bool(len(study.levels)))
+    for panel, sums in blocks:
+        figures = _figures(sums)
+        model, series = np.nonzero(study.kept[:, panel.groups] & study.in_use[panel.series])
+        order = np.lexsort((model, steadiest_first(figures)[model, series], series))
+        model, series = model[order], series[order]
+        keys = {"series": archive.series[panel.series].gather(series)}
+        keys["model"] = model_names(study, model)
+        frame = pl.DataFrame(keys | {k: values[model, series] for k, values in figures.items()})
+        frames.append(archive.store.keep(frame.lazy(), int(frame.estimated_size())))
+    return pl.concat(frames)

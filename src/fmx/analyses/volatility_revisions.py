@@ -1,0 +1,78 @@
+"""The revisions of point forecasts that did most harm."""
+
+from functools import partial, reduce
+
+import numpy as np
+import polars as pl
+
+from fmx.analyses.common import model_names
+from fmx.archive.panel import Panel
+from fmx.archive.study import Study
+from fmx.arrays import Mask
+from fmx.measures.revisions import Moves, Revisions
+
+MOST, MOST_PER_SERIES = 100, 10
+
+
+def largest_revisions(study: Study) -> pl.LazyFrame:
+    """Ranked by excess volatility over the series' scale."""
+    archive, per_series = study.archive, study.options.per_series
+    if not study.counts["scored"]:
+        study.notes.append("The revisions table is empty: only truths show which ones did harm.")
+    tasks = ((panel, study.kept[:, panel.groups]) for panel in study.panels())
+    found = archive.runner.map(_in_panel, tasks, "Ranking revisions", len(archive.blocks))
+
+    def named(rows: pl.DataFrame) -> pl.LazyFrame:
+        rows = rows.with_columns(
+            series=archive.series.gather(rows["series"]),
+            model=model_names(study, rows["model"].to_numpy()),
+            **{
+                key: archive.times(rows[key].to_numpy()) for key in ("time", "old_origin", "origin")
+            },
+        )
+        return archive.store.keep(rows.lazy(), int(rows.estimated_size()))
+
+    if per_series:
+        return pl.concat(map(named, found))
+    return named(reduce(partial(_largest, False), found))
+
+
+def _largest(per_series: bool, *frames: pl.DataFrame) -> pl.DataFrame:
+    rows = pl.concat(frames).sort(-pl.col("scaled_excess"), "series", "model", "time", "origin")
+    if not per_series:
+        return rows.head(MOST)
+    first = pl.int_range(pl.len()).over("series") < MOST_PER_SERIES
+    return rows.filter(first).sort("series", maintain_order=True)
+
+
+def _in_panel(task: tuple[Panel, Mask]) -> pl.DataFrame:
+    panel, kept = task
+    per_series = panel.setting.options.per_series
+    revisions = Revisions(panel.common & panel.measuring, panel.previous, panel.truth)
+    weight = panel.known * np.nan_to_num(1 / panel.scale)[:, None, None]
+    frames: list[pl.DataFrame] = []
+    for forecasts in panel.chunks():
+        moves = Moves(forecasts.point, revisions)
+        excess = moves.excess()
+        scaled = np.where(kept[forecasts.models, :, None, None], excess * weight, 0.0)
+        pools = scaled.swapaxes(0, 1).reshape(panel.shape[0] if per_series else 1, -1)
+        place = max(0, pools.shape[1] - (MOST_PER_SERIES if per_series else MOST))
+        least = np.partition(pools, place)[:, place, None, None]
+        at = np.nonzero((scaled >= least) & (scaled > 0))
+        cell = at[1:]
+        rows = {
+            "series": panel.series.start + at[1],
+            "model": forecasts.models.start + at[0],
+            "time": panel.time[cell],
+            "old_origin": panel.grid.origin.ravel()[revisions.previous[cell] // panel.shape[2]],
+            "origin": panel.grid.origin[cell[:2]],
+            "horizon": panel.grid.horizons[cell[2]],
+            "old": moves.old[at],
+            "new": moves.new[at],
+            "truth": panel.truth[cell],
+            "excess": excess[at],
+            "scaled_excess": scaled[at],
+            "kind": pl.Series(["worsening", "overshoot"]).gather(moves.overshoots()[at] * 1),
+        }
+        frames = [_largest(per_series, *frames, pl.DataFrame(rows))]
+    return frames[0]

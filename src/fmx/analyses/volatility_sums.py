@@ -1,0 +1,156 @@
+"""The sums behind `volatility` and `ensemble`, and the figures that they give."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fmx.archive.panel import Forecasts, Panel
+from fmx.archive.study import Arrays, Study
+from fmx.arrays import Floats, Mask, ratio
+from fmx.errors import InputError
+from fmx.measures.losses import pinball
+from fmx.measures.revisions import Moves, Revisions, total
+
+
+def scored_levels(study: Study) -> Floats:
+    """The levels that sEV and sCRPS use. With none, they use the point forecasts."""
+    if study.archive.counts["quantiles"] and (study.kept & ~study.level_mask.any(0)).any():
+        who = "In some series the models" if len(study.levels) else "The models"
+        study.notes.append(f"{who} share no quantile level, so all are scored on point forecasts.")
+    return study.levels
+
+
+def has_revisions(study: Study) -> bool:
+    """Whether `volatility` has anything to measure."""
+    return any(study.map(_has_revisions, "Finding revisions"))
+
+
+def _has_revisions(panel: Panel) -> bool:
+    return bool(
+        Revisions(panel.common & panel.measuring, panel.previous, panel.truth).revised.any()
+    )
+
+
+def _has_overlap(panel: Panel) -> bool:
+    return len(panel.chains()) > 1
+
+
+def require_overlap(study: Study) -> None:
+    if not any(study.map(_has_overlap, "Finding revisions")):
+        raise InputError(
+            "The forecast windows do not overlap: no target is forecast from two origins, so"
+            " nothing is revised. Use two or more origins, fewer steps apart than the horizon."
+        )
+
+
+def require_revisions(study: Study) -> None:
+    if not has_revisions(study):
+        require_overlap(study)
+        side = "test " * study.has_split
+        raise InputError(
+            f"No revisions to measure: in the {side}cells that all models share, the windows of"
+            f" consecutive origins do not overlap. Add {side}origins, or choose fewer --models."
+        )
+
+
+@dataclass
+class Scored:
+    """What sEV and sCRPS score on a panel: quantiles, or the point where a series has none."""
+
+    cells: Mask
+    levels: Floats
+    """(level, series)."""
+    weights: Floats
+    """(level, series), summing to 1 in each series."""
+    on_point: Mask
+    """(series,)."""
+
+    @classmethod
+    def of(cls, panel: Panel) -> "Scored":
+        series = panel.shape[0]
+        if panel.shared is None:
+            ones = np.ones((1, series))
+            return cls(panel.common, ones / 2, ones, np.ones(series, bool))
+        weights, on_point = panel.shared.weights.copy(), panel.shared.weights.sum(0) == 0
+        levels = panel.setting.levels[panel.shared.index, None].repeat(series, 1)
+        weights[0, on_point], levels[0, on_point] = 1, 0.5
+        return cls(panel.with_quantiles, levels, weights, on_point)
+
+    def values(self, point: Floats, quantiles: Floats | None) -> Floats:
+        """(model, level, series, origin, horizon), with 0 at the levels that have no weight."""
+        if quantiles is None:
+            return point[:, None]
+        if self.on_point.any() or not self.weights.all():
+            quantiles = np.where(self.weights[..., None, None] > 0, quantiles, 0.0)
+            quantiles[:, 0, self.on_point] = point[:, self.on_point]
+        return quantiles
+
+
+def quantiles_of(forecasts: Forecasts) -> Floats | None:
+    return None if forecasts.panel.shared is None else forecasts.quantiles
+
+
+class Meter:
+    """Sums over a panel's measuring cells, each (model, series) or (model, series, horizon)."""
+
+    def __init__(self, panel: Panel, by_horizon: bool = False) -> None:
+        self.panel, self.by_horizon, self.scored = panel, by_horizon, Scored.of(panel)
+        self.total = partial(total, by_horizon=by_horizon)
+        self.points = self.levels = self._revisions(panel.common)
+        if panel.shared is not None:
+            self.levels = self._revisions(self.scored.cells)
+        size = np.abs(self.levels.truth)
+        self.denominators = {
+            "n": self.count(self.points.revised),
+            "revised_truth": self.total(size * self.levels.revised),
+            "truth": self.total(size),
+        }
+
+    def _revisions(self, cells: Mask) -> Revisions:
+        return Revisions(cells & self.panel.measuring, self.panel.previous, self.panel.truth)
+
+    def count(self, cells: Mask) -> Floats:
+        return self.total(cells.astype(float))
+
+    def moves(self, point: Floats, quantiles: Floats | None) -> tuple[Moves, Moves]:
+        """Those of the point forecasts, and those of what is scored."""
+        moves = Moves(point, self.points)
+        if quantiles is None:
+            return moves, moves
+        return moves, Moves(self.scored.values(point, quantiles), self.levels)
+
+    def by_level(self, moves: Moves, parts: bool) -> Arrays:
+        """The numerators of sEV and sCRPS. Of quantiles, they are (model, level, series, ...)."""
+        if self.panel.shared is None:
+            loss = self.total(moves.miss, self.levels.known)
+        else:
+            losses = pinball(self.levels.truth, moves.new, self.scored.levels[..., None, None])
+            loss = 2 * self.total(losses, self.levels.known)
+        excess = moves.excess()
+        sums = {"loss": loss, "excess": self.total(excess, self.levels.judged)}
+        if parts:
+            excess *= moves.overshoots()
+            sums["overshoot"] = self.total(excess, self.levels.judged)
+        return sums
+
+    def sums(self, point: Moves, scored: Moves, parts: bool = False) -> Arrays:
+        sums = self.by_level(scored, parts)
+        if self.panel.shared is not None:
+            weights = self.scored.weights[..., None] if self.by_horizon else self.scored.weights
+            sums = {name: (values * weights).sum(1) for name, values in sums.items()}
+        return sums | {"change": self.total(point.relative_change())} | self.denominators
+
+    def finish(self, sums: Arrays) -> Arrays:
+        """Give every sum a model axis, and all of the archive's horizons."""
+        whole = dict(zip(sums, np.broadcast_arrays(*sums.values())))
+        return {k: self.panel.widen(v) for k, v in whole.items()} if self.by_horizon else whole
+
+
+def headline(sums: Arrays) -> Arrays:
+    """sFPC, sEV and sCRPS from summed `Meter.sums`."""
+    return {
+        "sfpc": 200 * ratio(sums["change"], sums["n"]),
+        "sev": ratio(sums["excess"], sums["revised_truth"]),
+        "scrps": ratio(sums["loss"], sums["truth"]),
+    }
