@@ -139,15 +139,20 @@ def residual_quantiles(model: Forecaster, history: np.ndarray, horizon: int) -> 
 
 
 def backtest(
-    series: str, values: np.ndarray, pool: Sequence[Forecaster], horizon: int, n_origins: int
+    series: str,
+    values: np.ndarray,
+    pool: Sequence[Forecaster],
+    horizon: int,
+    n_origins: int,
+    n_test: int | None = None,
 ) -> pl.DataFrame:
     """Forecast from the last `n_origins` origins, with models fitted once, before the first.
 
-    Times are positions in `values`. The later half of the origins is the test; the earlier half is
-    validation, less the origins whose targets pass the first test origin.
+    Times are positions in `values`. The last `n_test` origins, by default half, are the test. The
+    others are validation, less those whose targets pass the first test origin.
     """
     origins = np.arange(len(values) - horizon - n_origins, len(values) - horizon)
-    history, first_test = values[: origins[0]], origins[n_origins // 2]
+    history, first_test = values[: origins[0]], origins[-n_test if n_test else n_origins // 2]
     origins = origins[(origins + horizon <= first_test) | (origins >= first_test)]
     origin, step = np.repeat(origins, horizon), np.tile(np.arange(1, horizon + 1), len(origins))
     cells = pl.DataFrame(

@@ -12,7 +12,8 @@ from forecasters import backtest, make_pool  # noqa: E402
 
 SERIES = {"high_temp": "temp_max", "low_temp": "temp_min", "wind_speed": "wind"}
 HORIZON = 14
-ORIGINS = 226  # 113 for the test, and 100 for validation after the gap between the two
+VALIDATION, TEST = 140, 100  # a confidence set needs 10 horizons' worth of validation origins
+ORIGINS = VALIDATION + HORIZON - 1 + TEST
 
 
 def main() -> None:
@@ -20,7 +21,7 @@ def main() -> None:
     first_day = pl.lit(weather["date"][0].date())
     pool = make_pool(lags=(7, 28), seeds=(0, 1, 2))
     archive = pl.concat(
-        backtest(name, weather[column].to_numpy(), pool, HORIZON, ORIGINS)
+        backtest(name, weather[column].to_numpy(), pool, HORIZON, ORIGINS, TEST)
         for name, column in SERIES.items()
     ).with_columns(
         *((first_day + pl.duration(days=name)).alias(name) for name in ("origin", "time")),
