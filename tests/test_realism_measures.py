@@ -24,7 +24,7 @@ def test_w1_and_mse_under_a_mask_match_scipy(rng):
     mask = rng.random((5, 30)) < 0.7
     mask[4] = False
     forecasts[:, ~mask] = np.nan
-    mse, w1 = mse_and_w1(forecasts, truths, mask)
+    mse, w1 = mse_and_w1(truths, mask)(forecasts)
     for model, front in itertools.product(range(3), range(4)):
         f, y = forecasts[model, front, mask[front]], truths[front, mask[front]]
         assert w1[model, front] == pytest.approx(wasserstein_distance(f, y))
@@ -35,7 +35,7 @@ def test_w1_and_mse_under_a_mask_match_scipy(rng):
 @given(arrays(float, (2, 9), elements=st.floats(-1e6, 1e6)))
 def test_w1_ignores_order_and_is_at_most_the_mean_error(pair):
     f, y = pair
-    _, w1 = mse_and_w1(np.stack([f, f[::-1], y[::-1]]), y, np.ones(9, bool))
+    _, w1 = mse_and_w1(y, np.ones(9, bool))(np.stack([f, f[::-1], y[::-1]]))
     assert w1[0] == w1[1] <= np.abs(f - y).mean() * (1 + 1e-12)
     assert w1[2] == 0
 

@@ -26,7 +26,7 @@ def test_a_fit_keeps_its_promises_on_the_cells_it_saw(seed, eps, plain):
     mask[1, ::3] = False
     stretch = stretching.fit(forecasts, truths, mask, eps, plain)
     before, after = (
-        mse_and_w1(f, truths, mask) for f in (forecasts, stretched(forecasts, stretch))
+        mse_and_w1(truths, mask)(f) for f in (forecasts, stretched(forecasts, stretch))
     )
     assert (stretch.factor >= 1).all()
     assert (after[0] <= (1 + eps + 1e-9) * before[0]).all()

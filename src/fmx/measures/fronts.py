@@ -52,8 +52,10 @@ class Fronts:
     @cached_property
     def first_step(self) -> Ints:
         """The Pareto point after the accurate model; -1 where that model is the whole front."""
-        more_realistic = self._realism < at(self._realism, self.accurate)
-        return _lowest(self._mse, self._realism, more_realistic)
+        return _lowest(self._mse, self._realism, self.more_realistic_than(self.accurate))
+
+    def more_realistic_than(self, model: Ints) -> Mask:
+        return self._realism < at(self._realism, model)
 
     @cached_property
     def pareto(self) -> Mask:
@@ -64,7 +66,7 @@ class Fronts:
         sets_record[1:] = record[1:] < record[:-1]
         holders_mse = np.maximum.accumulate(np.where(sets_record, mse, -np.inf))
         pareto = np.empty(record.shape, bool)
-        np.put_along_axis(pareto, self._order, (realism == record) & (mse == holders_mse), 0)
+        np.put_along_axis(pareto, self.order, (realism == record) & (mse == holders_mse), 0)
         return pareto & self.present
 
     def length(self, scale: Floats | float = 1.0, realism_scale: Floats | float = 1.0) -> Floats:
@@ -83,20 +85,28 @@ class Fronts:
         groups[model] numbers the groups from 0. Tied groups share a front's credit equally, so
         that no name is favoured. Returns two arrays [group, ...].
         """
+        order = np.argsort(groups)
+        starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
 
         def credit(values: Floats) -> Floats:
             best = self.present & (values == values.min(0))
-            held = np.stack([best[groups == g].any(0) for g in range(groups.max() + 1)])
+            held = np.logical_or.reduceat(best[order], starts)
             return ratio(held, held.sum(0), 0.0)
 
         return credit(self._mse), credit(self._realism)
 
     @cached_property
-    def _order(self) -> Ints:
+    def order(self) -> Ints:
+        """The models by mse, then realism distance, then name, with the absent ones last."""
         return np.lexsort((self._realism, self._mse), axis=0)
 
+    @cached_property
+    def rank(self) -> Ints:
+        """Each model's place in that order."""
+        return self.order.argsort(0)
+
     def _in_order(self, values: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(values, self._order, 0)
+        return np.take_along_axis(values, self.order, 0)
 
 
 def trade(mse: Floats, realism: Floats, start: Ints, end: Ints) -> tuple[Floats, Floats]:

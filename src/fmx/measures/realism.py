@@ -9,31 +9,42 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fmx.arrays import Floats, Mask, ratio
+from fmx.arrays import Floats, Ints, Mask, ratio
 from fmx.measures import transport
 
 
-def mse_and_w1(forecasts: Floats, truths: Floats, mask: Mask) -> tuple[Floats, Floats]:
+def mse_and_w1(truths: Floats, mask: Mask) -> Callable[[Floats], tuple[Floats, Floats]]:
     """mean (f - y)^2, and the Wasserstein distance mean |sort(f) - sort(y)|, of each front.
 
-    forecasts is [model, ..., cell]; truths and mask are [..., cell]. Only cells in the mask
-    count, and a front with none is NaN. The results are [model, ...].
+    truths and mask are [..., cell]. The function returned takes forecasts [model, ..., cell]
+    and gives two arrays [model, ...]. Only cells in the mask count; a front with none is NaN.
     """
-    cells = mask.sum(-1)
-    forecasts, truths = np.array(forecasts, order="C"), np.array(truths, order="C")
-    if not mask.all():
-        # The same largest number on both sides sorts last, and cancels.
-        np.copyto(forecasts, np.finfo(float).max, where=~mask)
-        np.copyto(truths, np.finfo(float).max, where=~mask)
-    errors = forecasts - truths
-    mse = ratio(np.einsum("...i,...i->...", errors, errors), cells)
-    forecasts.sort()
-    truths.sort()
-    forecasts -= truths
-    return mse, ratio(np.einsum("...i->...", np.abs(forecasts, out=forecasts)), cells)
+    used = np.flatnonzero(mask.reshape(-1, mask.shape[-1]).any(0))
+    span = slice(used[0], used[-1] + 1) if len(used) else slice(1)
+    unused = np.ascontiguousarray(~mask[..., span])
+    cells, has_unused = (~unused).sum(-1), unused.any()
+
+    def copied(values: Floats) -> Floats:
+        values = np.array(values[..., span], order="C")
+        if has_unused:  # The same largest number on both sides sorts last, and cancels.
+            np.copyto(values, np.finfo(float).max, where=unused)
+        return values
+
+    truths = copied(truths)
+    ordered = np.sort(truths)
+
+    def score(forecasts: Floats) -> tuple[Floats, Floats]:
+        forecasts = copied(forecasts)
+        errors = forecasts - truths
+        mse = ratio(np.einsum("...i,...i->...", errors, errors), cells)
+        forecasts.sort()
+        forecasts -= ordered
+        return mse, ratio(np.einsum("...i->...", np.abs(forecasts, out=forecasts)), cells)
+
+    return score
 
 
-def uncertainty_gap(means: Floats, variances: Floats, draws: Floats, mask: Mask) -> Floats:
+def uncertainty_gap(means: Floats, variances: Floats, draws: Ints, mask: Mask) -> Floats:
     """E[Var(Y | past)] / (E[Var(Y | past)] + Var(E[Y | past])): the share nobody can forecast.
 
     Each cell has the mean and unbiased variance of some draws of Y; all are [..., cell]. Means

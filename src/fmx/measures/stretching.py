@@ -92,14 +92,16 @@ def fit(forecasts: Floats, truths: Floats, mask: Mask, eps: float, plain: bool =
         step /= 2
         widest = widest + step * affordable(widest + step)
 
+    score = mse_and_w1(truths, mask)
+
     def w1(share: float) -> Floats:
         change = (share * widest)[..., None] * away + shift[..., None]
-        return mse_and_w1(move(forecasts, change, unchanged.floor[..., None]), truths, mask)[1]
+        return score(move(forecasts, change, unchanged.floor[..., None]))[1]
 
     distances = np.stack([w1(share) for share in CANDIDATES])
     best = distances.min(0)
     narrowest_best = CANDIDATES[(distances <= best * (1 + 1e-9)).argmax(0)]
-    helps = best < mse_and_w1(forecasts, truths, mask)[1] * (1 - 1e-9)
+    helps = best < score(forecasts)[1] * (1 - 1e-9)
     return replace(
         unchanged,
         factor=np.where(helps, 1 + narrowest_best * widest, 1.0),
