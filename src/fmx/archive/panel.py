@@ -75,6 +75,7 @@ class Panel:
     """(series,) mean absolute naive error: NaN if there is none, and 1 if no series has one."""
     squared_scale: Floats
     shared: SharedLevels | None = None
+    measured_side: int = TEST
 
     @property
     def series(self) -> slice:
@@ -140,7 +141,7 @@ class Panel:
     @cached_property
     def measuring(self) -> Mask:
         """Core cells of the test side, or all where there is no split."""
-        return self.core if self.side is None else self.core & (self.side == TEST)
+        return self.core if self.side is None else self.core & (self.side == self.measured_side)
 
     @cached_property
     def with_quantiles(self) -> Mask:

@@ -1,6 +1,7 @@
 """An archive under one set of options: who is compared, on which cells, at what scale."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby
@@ -16,6 +17,7 @@ from fmx.archive.store import Held, Store
 from fmx.arrays import Floats, Mask, ratio
 from fmx.errors import InputError
 from fmx.options import Options
+from fmx.readers.source import VALIDATION
 from fmx.wording import count, listing
 
 T = TypeVar("T")
@@ -67,6 +69,12 @@ class Study:
         """Fresh copies, so that what one loads is freed with it."""
         shared = self._shared_levels if quantiles else [None] * len(self._panels)
         return (replace(panel, shared=levels) for panel, levels in zip(self._panels, shared))
+
+    def on_validation(self) -> "Study":
+        """The same study measured on its selection cells, for figures that decide a choice."""
+        view = copy(self)
+        view._panels = tuple(replace(panel, measured_side=VALIDATION) for panel in self._panels)
+        return view
 
     def map(self, work: Callable[[Panel], T], label: str, quantiles: bool = False) -> Iterator[T]:
         """Run on each panel, whole, and yield in order of series."""
