@@ -62,4 +62,4 @@ ARCHIVE_OUTPUT = Flag(
 )
 LAYOUT = Flag(str, "The written archive's layout.", default="long", choices=("long", "nixtla"))
 PLOT = {"plot": Flag(str, "Save the main chart: .png or .svg.", "FILE", is_output=True)}
-CONFIG = Flag(str, "Take defaults from this file.", "FILE", "fmx.toml or pyproject.toml")
+CONFIG = Flag(str, "Take defaults from this file, or from none.", "FILE", "fmx.toml or pyproject.toml")
