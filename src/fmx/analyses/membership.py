@@ -1,4 +1,4 @@
-"""Who is tied: the models whose loss is within eps of the best."""
+"""Who is tied: the models within eps of the best loss, or in the model confidence set."""
 
 import hashlib
 from collections import defaultdict
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fmx.analyses.confidence import set_p_values
 from fmx.analyses.scoring import Losses, Scoring, choose_scoring, measure_losses
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study
@@ -24,6 +25,8 @@ class Membership:
     scoring: Scoring
     losses: Losses
     members: Mask
+    p_values: Floats | None = None
+    """Under --rule mcs."""
 
     @property
     def scored(self) -> Mask:
@@ -63,8 +66,14 @@ def within_band(losses: Floats, eps: float, absolute: bool) -> Mask:
 def find_members(study: Study) -> Membership:
     scoring = choose_scoring(study)
     losses = measure_losses(study, scoring)
-    members = within_band(losses.selection, study.options.eps, study.options.absolute)
-    membership = Membership(scoring, losses, members)
+    options = study.options
+    if options.rule == "mcs":
+        p_values = set_p_values(study, scoring, ~np.isnan(losses.selection))
+        losses.selection = np.where(np.isnan(p_values), np.nan, losses.selection)
+        membership = Membership(scoring, losses, p_values >= options.level, p_values)
+    else:
+        members = within_band(losses.selection, options.eps, options.absolute)
+        membership = Membership(scoring, losses, members)
     perfect = losses.selection == 0
     if perfect.any():
         names = listing(study.archive.models[m] for m in np.flatnonzero(perfect.any(1)))
@@ -72,7 +81,8 @@ def find_members(study: Study) -> Membership:
             f" on series {study.series_names(perfect.any(0))}" if study.options.per_series else ""
         )
         study.notes.append(
-            f"A loss of exactly 0{where}: {names}. Check for leakage of the truth. Ratios to it are null."
+            f"A loss of exactly 0{where}: {names}. Check for leakage of the truth."
+            " Ratios to it are null."
         )
     _note_identical(study, losses.selection)
     return membership

@@ -9,16 +9,17 @@ import polars as pl
 
 from fmx.analyses.common import group_column, make_result, model_names, model_table, open_study
 from fmx.analyses.membership import Membership, find_members, within_band
+from fmx.analyses.pairs import pairs_table, skill_table
 from fmx.analyses.scoring import Scoring, finished
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study
-from fmx.result import Result
+from fmx.result import Result, Tables
 
 
 def rashomon(archive: Any, **options: Any) -> Result:
-    """Rank the models and find those within `eps` of the best loss.
+    """Rank the models and find those within `eps` of the best loss, or in the confidence set.
 
-    Tables: `models`, `horizons`, `sweep`.
+    Tables: `models`, `horizons`, `sweep`, `pairs`, `skill`.
     """
     study = open_study(archive, options)
     study.require_truths("rashomon")
@@ -26,11 +27,17 @@ def rashomon(archive: Any, **options: Any) -> Result:
 
 
 def rashomon_result(study: Study, membership: Membership) -> Result:
-    tables = {"models": _models, "horizons": _horizons, "sweep": _sweep}
+    tables: Tables = {
+        "models": partial(_models, study, membership),
+        "horizons": partial(_horizons, study, membership),
+        "sweep": partial(_sweep, study, membership),
+        "pairs": partial(pairs_table, study, membership.scoring),
+        "skill": partial(skill_table, study, membership.scoring),
+    }
     return make_result(
         "rashomon",
         study,
-        {name: partial(table, study, membership) for name, table in tables.items()},
+        tables,
         settings={"loss": membership.scoring.name},
         facts=partial(set_facts, study, membership),
     )
@@ -41,7 +48,7 @@ def set_facts(study: Study, membership: Membership | None) -> dict[str, Any]:
     members = study.kept if membership is None else membership.members
     scored = study.kept if membership is None else membership.scored
     sizes = members.sum(0)[scored.any(0)]
-    facts = {
+    facts: dict[str, Any] = {
         "selected": membership is not None,
         "has_split": study.has_split,
         "models": int(scored.any(1).sum()),
@@ -71,6 +78,8 @@ def _models(study: Study, membership: Membership) -> pl.DataFrame:
         "coverage": study.coverage,
         "test_loss": membership.losses.test,
     }
+    if membership.p_values is not None:
+        columns["p_value"] = membership.p_values
     table = model_table(study, columns, membership.scored, best_first=loss)
     rank = pl.col("loss").rank("min").cast(pl.Int64)
     return table.with_columns(rank=rank.over("series") if study.options.per_series else rank)
@@ -78,6 +87,7 @@ def _models(study: Study, membership: Membership) -> pl.DataFrame:
 
 def _horizons(study: Study, membership: Membership) -> pl.DataFrame:
     scoring = membership.scoring
+    _note_band(study, "horizons")
     terms = study.totals(partial(_horizon_terms, scoring), "Scoring horizons", scoring.quantiles)
     loss = np.where(study.kept[..., None], finished(terms["loss"]), np.nan)
     member = within_band(loss, study.options.eps, study.options.absolute)
@@ -90,6 +100,11 @@ def _horizons(study: Study, membership: Membership) -> pl.DataFrame:
     )
 
 
+def _note_band(study: Study, table: str) -> None:
+    if study.options.rule == "mcs":
+        study.notes.append(f"The {table} table's members are those within eps, whatever --rule is.")
+
+
 def _horizon_terms(scoring: Scoring, panel: Panel) -> Callable[[Forecasts], Arrays]:
     summer = scoring.summer(panel, scoring.cells(panel) & panel.selecting, by_horizon=True)
     return lambda forecasts: {"loss": summer(scoring.errors(panel, forecasts))}
@@ -97,6 +112,7 @@ def _horizon_terms(scoring: Scoring, panel: Panel) -> Callable[[Forecasts], Arra
 
 def _sweep(study: Study, membership: Membership) -> pl.DataFrame:
     options = study.options
+    _note_band(study, "sweep")
     tolerances = membership.sweep(options.eps, options.absolute)
     groups = np.flatnonzero(membership.scored.any(0))
     loss = membership.losses.selection[:, groups]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fmx.arrays import Floats, ratio
+from fmx.arrays import Floats, Ints, ratio
 
 
-def diebold_mariano(differences: Floats, overlap: int) -> tuple[Floats, Floats]:
-    """The statistic and two-sided p-value for equal expected loss. (pair, origin) -> (pair,) twice.
+def diebold_mariano(differences: Floats, overlap: int | Ints) -> tuple[Floats, Floats]:
+    """The statistic and two-sided p-value for equal expected loss. (..., origin) -> (...) twice.
 
     With n shared origins, w = overlap and autocovariances g: V = (g(0) + 2 sum g(1..w-1)) / n, and
     the statistic is mean / sqrt(V) x sqrt((n + 1 - 2w + w(w - 1) / n) / n), against Student's t
@@ -18,21 +18,18 @@ def diebold_mariano(differences: Floats, overlap: int) -> tuple[Floats, Floats]:
     from scipy.special import stdtr
 
     shared = ~np.isnan(differences)
-    n = shared.sum(axis=1)
-    filled = np.where(shared, differences, 0.0)
-    mean = ratio(filled.sum(axis=1), n)
-    centred = np.where(shared, filled - mean[:, None], 0.0)
-    squares = np.einsum("po,po->p", centred, centred)
-    products = squares.copy()
-    for lag in range(1, min(overlap, differences.shape[1])):
-        products += 2 * np.einsum("po,po->p", centred[:, lag:], centred[:, :-lag])
+    n = shared.sum(-1)
+    mean = ratio(np.where(shared, differences, 0.0).sum(-1), n)
+    centred = np.where(shared, differences - mean[..., None], 0.0)
+    products = squares = np.einsum("...o,...o", centred, centred)
+    for lag in range(1, min(int(np.max(overlap)), differences.shape[-1])):
+        lagged = np.einsum("...o,...o", centred[..., lag:], centred[..., :-lag])
+        products = products + 2 * (lag < overlap) * lagged
     enough = n > overlap
     constant = enough & (squares <= n * (1e-12 * mean) ** 2)
-    usable = enough & ~constant & (products > 0)
+    products = np.where(enough & ~constant & (products > 0), products, np.nan)
     # (n - w)(n - w + 1) is n^2 times the correction's square, and V is products / n^2.
-    statistic = mean * np.sqrt(
-        (n - overlap) * (n - overlap + 1) / np.where(usable, products, np.nan)
-    )
+    statistic = mean * np.sqrt((n - overlap) * (n - overlap + 1) / products)
     p_value = 2 * stdtr(n - 1, -np.abs(statistic))
     return statistic, np.where(constant, mean == 0, p_value)
 
@@ -40,39 +37,41 @@ def diebold_mariano(differences: Floats, overlap: int) -> tuple[Floats, Floats]:
 def holm(p_values: Floats) -> Floats:
     """Adjust m p-values: the i-th smallest becomes min(1, max over j <= i of (m - j + 1) p(j)).
 
-    NaN stays NaN and is not counted in m. Holm (1979).
+    Along the last axis. NaN stays NaN and is not counted in m. Holm (1979).
     """
-    order = np.argsort(p_values, kind="stable")[: np.count_nonzero(~np.isnan(p_values))]
-    adjusted = np.full(len(p_values), np.nan)
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1.0)
+    order = np.argsort(p_values, axis=-1)
+    factors = (~np.isnan(p_values)).sum(-1, keepdims=True) - np.arange(p_values.shape[-1])
+    rising = np.maximum.accumulate(np.take_along_axis(p_values, order, -1) * factors, axis=-1)
+    adjusted = np.empty_like(p_values)
+    np.put_along_axis(adjusted, order, np.minimum(rising, 1.0), -1)
+    return adjusted
 
 
 def win_rate(differences: Floats) -> Floats:
     """The share of shared origins where the first model's loss is lower; a draw counts half.
 
-    (pair, origin) -> (pair,).
+    (..., origin) -> (...).
     """
-    wins = (differences < 0).sum(axis=1) + 0.5 * (differences == 0).sum(axis=1)
-    return ratio(wins, (~np.isnan(differences)).sum(axis=1))
+    wins = (differences < 0).sum(-1) + 0.5 * (differences == 0).sum(-1)
+    return ratio(wins, (~np.isnan(differences)).sum(-1))
 
 
 def loss_ratios(losses: Floats) -> Floats:
-    """losses[a, b] is a's loss on the cells that it shares with b. Gives a's over b's, (a, b).
+    """losses[..., a, b] is a's loss on the cells that it shares with b. Gives a's over b's.
 
     Equal losses give 1, even at 0. NaN where the two share nothing, or only b's loss is 0.
     """
-    return np.where(losses == losses.T, 1.0, ratio(losses, losses.T))
+    return np.where(losses == losses.mT, 1.0, ratio(losses, losses.mT))
 
 
 def relative_skill(ratios: Floats) -> Floats:
     """The geometric mean of a model's loss ratios against every model, itself included.
 
-    (model, model) -> (model,). Lower is better. A ratio that does not exist is skipped, and a model
-    with no rival left gets NaN. Cramer et al. (2022), as in scoringutils.
+    (..., model, rival) -> (..., model). Lower is better. A ratio that does not exist is skipped,
+    and a model with no rival left gets NaN. Cramer et al. (2022), as in scoringutils.
     """
     known = ~np.isnan(ratios)
     with np.errstate(divide="ignore"):  # a perfect model has ratio 0, and so skill 0
         logs = np.log(np.where(known, ratios, 1.0))
-    counts = known.sum(axis=1)
-    return np.where(counts >= min(2, len(ratios)), np.exp(ratio(logs.sum(axis=1), counts)), np.nan)
+    counts = known.sum(-1)
+    return np.where(counts > 1, np.exp(ratio(logs.sum(-1), counts)), np.nan)

@@ -40,17 +40,17 @@ def describe_set(result: Result) -> Text:
     loss = settings["loss"].upper() + " on validation" * facts["has_split"]
     band = f"within {tolerance(settings['eps'], settings['absolute'])} of the best {loss}"
     if settings["rule"] == "mcs":
-        band = f"in the {1 - settings['level']:.0%} confidence set for {loss}"
+        band = f"in the {100 * (1 - settings['level']):g}% confidence set for {loss}"
     if settings["per_series"]:
-        tied = f"In {facts['groups_with_ties']:,} of {facts['groups']:,} series, two or more models are {band}."
+        series = f"{facts['groups_with_ties']:,} of {facts['groups']:,} series"
+        tied = f"In {series}, two or more models are {band}."
         return line(
             strong(tied), f" The median series has {facts['members']:g} of {facts['models']}."
         )
     members = facts["members"]
+    verb = "is" if members == 1 else "are"
     parts: list[Part] = [
-        strong(
-            f"{members:,} of {count(facts['models'], 'model')} {'is' if members == 1 else 'are'} {band}."
-        ),
+        strong(f"{members:,} of {count(facts['models'], 'model')} {verb} {band}."),
         *(" The best is ", name(facts["best"]), f" ({number(facts['best_loss'], 4)})."),
     ]
     if members == 1 and "next" in facts and settings["rule"] == "band":
