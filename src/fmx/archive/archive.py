@@ -183,8 +183,7 @@ def load(
         reading.forecasts = choose_models(
             reading.forecasts, [name.strip() for name in names], runner, size
         )
-    slices = [part for source in reading.forecasts for part in source.slices(size)]
-    catalog = index(slices, runner, where)
+    catalog, slices = index(reading, runner, size, where)
     truths = [match_truths(source, catalog, reading.notes) for source in reading.truths]
     truth_slices = [part for source in truths for part in source.slices(size)]
 

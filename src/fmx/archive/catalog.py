@@ -12,7 +12,9 @@ from fmx.archive.runner import Runner
 from fmx.arrays import Floats, Ints
 from fmx.errors import InputError
 from fmx.readers.layout import MEAN, MEDIAN
-from fmx.readers.source import SERIES_JOINER, Slice, Source
+from fmx.readers.names import SERIES_JOINER, tidy_name, tidy_names
+from fmx.readers.reading import Reading
+from fmx.readers.source import Slice, Source
 from fmx.readers.truths import SERIES_PART
 from fmx.wording import count, listing, unknown
 
@@ -44,6 +46,13 @@ class Catalog:
         return pl.Enum(self.series_keys)
 
     @property
+    def is_tidy(self) -> bool:
+        """Whether no name is blank, has stray spaces, or spells an accent in two characters."""
+        keys = self.series_keys.to_frame("name")
+        same = keys.select(tidy_name(pl.col("name")).eq_missing(pl.col("name")).all()).item()
+        return same and tidy_names(self.models) == self.models
+
+    @property
     def first_sample(self) -> int:
         return FIRST_LEVEL + len(self.levels)
 
@@ -70,15 +79,17 @@ def choose_models(
 ) -> list[Source]:
     """Keep the models that match a name or a glob, as early in the scan as possible."""
     slices = [part for source in sources for part in source.slices(size)]
-    names = sorted(
-        {name for found in runner.map(_models_in, slices, "Finding models") for name in found}
-    )
+    found = runner.map(_models_in, slices, "Finding models")
+    spellings = sorted({name for names in found for name in names})
+    tidy = dict(zip(spellings, tidy_names(spellings)))
+    names = sorted({name for name in tidy.values() if name})
     chosen: set[str] = set()
     for pattern in patterns:
         matches = [name for name in names if name == pattern or fnmatchcase(name, pattern)]
         if not matches:
             raise unknown("model in --models", pattern, names)
         chosen.update([pattern] if pattern in matches else matches)
+    chosen = {spelled for spelled, name in tidy.items() if name in chosen}
 
     def narrowed(source: Source) -> Source:
         values = [value for value in source.values if value.model is None or value.model in chosen]
@@ -96,7 +107,34 @@ def _models_in(part: Slice) -> list[str]:
     return part.collect(part.frame.select(pl.col("model").unique()))["model"].to_list()
 
 
-def index(slices: list[Slice], runner: Runner, where: str | None) -> Catalog:
+def index(
+    reading: Reading, runner: Runner, size: int, where: str | None
+) -> tuple[Catalog, list[Slice]]:
+    """The catalog and the slices that it numbers. Names are tidied only if one needs it."""
+
+    def attempt() -> tuple[Catalog, list[Slice]]:
+        slices = [part for source in reading.forecasts for part in source.slices(size)]
+        return _index(slices, runner, where), slices
+
+    catalog, slices = attempt()
+    if not catalog.is_tidy:
+        reading.forecasts = [source.tidied() for source in reading.forecasts]
+        catalog, slices = attempt()
+    for noun, names in (("series", catalog.series), ("models", pl.Series(catalog.models))):
+        if alike := _look_alikes(names):
+            reading.notes.append(
+                f"Read as different {noun}, though spelled alike: {listing(alike)}."
+            )
+    return catalog, slices
+
+
+def _look_alikes(names: pl.Series) -> list[str]:
+    """Names that differ only in letter case, or as 06, 6 and 6.0 do."""
+    folded = names.cast(pl.String).str.to_lowercase().str.replace_all(r"\b0+(\d)|(\d)\.0$", "$1$2")
+    return names.filter(folded.is_duplicated()).to_list()
+
+
+def _index(slices: list[Slice], runner: Runner, where: str | None) -> Catalog:
     sizes: list[pl.DataFrame] = []
     names: dict[str, set] = {"model": set(), "level": set(), "sample": set()}
     for number, (rows, found) in enumerate(runner.map(_index_slice, slices, "Indexing")):
@@ -114,7 +152,7 @@ def index(slices: list[Slice], runner: Runner, where: str | None) -> Catalog:
             )
         raise InputError(f"{slices[0].name} has no forecasts that fmx can score. Check its rows.")
     levels = np.array(sorted(names["level"] - {None, MEDIAN, MEAN}), float)
-    for level in levels[(levels < 0) | (levels > 1)]:
+    for level in levels[~((levels >= 0) & (levels <= 1))]:
         raise InputError(
             f"{slices[0].name} has the quantile level {level:g}. Levels lie from 0 to 1."
         )
@@ -132,10 +170,11 @@ def index(slices: list[Slice], runner: Runner, where: str | None) -> Catalog:
 def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list]]:
     roles = [role for role in ("model", "level", "sample") if role in part.frame.collect_schema()]
     keys = part.collect(part.frame.select("series", *roles))
-    if keys["series"].has_nulls():
-        raise InputError(
-            f"{part.name}: a forecast has an empty series. Fill it in or remove the row."
-        )
+    for role in ("series", "model"):
+        if role in keys.columns and keys[role].has_nulls():
+            raise InputError(
+                f"{part.name}: a forecast has an empty {role}. Fill it in or remove the row."
+            )
     found = {role: keys[role].unique().to_list() for role in roles}
     if keys.height:
         found["model"] = found.get("model", []) + [v.model for v in part.values if v.model]
@@ -157,7 +196,8 @@ def _check_limits(names: dict[str, set]) -> None:
         if len(names[role] - {None}) > limit:
             raise InputError(
                 f"The archive has more than the limit of {count(limit, noun)}, such as"
-                f" {listing(sorted(names[role] - {None})[:3])}. Check --column, or narrow it with --where."
+                f" {listing(sorted(names[role] - {None})[:3])}."
+                " Check --column, or narrow it with --where."
             )
 
 

@@ -12,9 +12,13 @@ from fmx.frames import streamed
 _BATCH = 1 << 20
 
 
+def truth_array(predictions: str) -> str:
+    return str(Path(predictions).with_name("true.npy"))
+
+
 def scan_arrays(predictions: Path) -> pl.LazyFrame:
     """One model's arrays in the long layout. Windows are taken to be one step apart."""
-    forecast, truth = _open(predictions), _open(predictions.with_name("true.npy"))
+    forecast, truth = _open(predictions), _open(Path(truth_array(str(predictions))))
     if forecast.shape != truth.shape:
         raise InputError(
             f"{predictions} has shape {forecast.shape}, but true.npy beside it has {truth.shape}."
@@ -43,6 +47,8 @@ def scan_arrays(predictions: Path) -> pl.LazyFrame:
 
 
 def _open(path: Path) -> np.ndarray:
+    if not path.exists():
+        raise InputError(f"{path} is missing. Save the truths there, beside pred.npy.")
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except (OSError, ValueError, EOFError) as error:

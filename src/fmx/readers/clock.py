@@ -9,6 +9,8 @@ from fmx.arrays import Ints
 
 HOUR = 3_600_000_000
 DAY = 24 * HOUR
+# What a Python datetime can hold, in any zone.
+_FIRST_YEAR, _LAST_YEAR = -719_160 * DAY, 2_932_895 * DAY
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Clock:
         return pl.Series(values // DAY if self.dtype == pl.Date else values).cast(self.dtype)
 
     def show(self, instant: int) -> str:
+        if self.dated and not _FIRST_YEAR <= instant < _LAST_YEAR:
+            return str(np.datetime64(int(instant), "us").astype("M8[D]"))
         return str(self.decode(np.array([instant]))[0]).removesuffix(" 00:00:00")
 
     def wall(self, instants: Ints) -> Ints:

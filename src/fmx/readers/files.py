@@ -1,28 +1,37 @@
-"""Open files and data frames as tables."""
+"""Open files as tables."""
 
-import hashlib
+import base64
 import os
+import re
 import shutil
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from fmx.errors import InputError
-from fmx.frames import column
 from fmx.readers.arrays import scan_arrays
-from fmx.readers.paths import PREDICTIONS, is_remote, partition_columns, path_models, stem
-from fmx.readers.table import FILE, PATH_MODEL, Keep, Table, reading
-from fmx.readers.text import GZIP_MAGIC, Header, find_header, scan_text
+from fmx.readers.dataframes import plain_types
+from fmx.readers.paths import PREDICTIONS, is_remote, partition_columns, path_models
+from fmx.readers.table import FILE, PATH_MODEL, STANDARD_INPUT, Keep, Table, reading, shown
+from fmx.readers.text import GZIP_MAGIC, Header, find_header, read_text
+from fmx.wording import listing
 
-STANDARD_INPUT = "standard input"
 _SMALL_FILE = 4 << 20
-_FOOTER = 1 << 20
 # How much larger a file is once it is in memory, roughly.
-_GROWTH = {"text": 4, "compressed": 30}
+_TEXT_GROWTH, _COMPRESSED_GROWTH = 4, 30
+
+
+@dataclass
+class _Group:
+    """Files with the same columns, which are read as one table."""
+
+    header: Header | None
+    files: list[str] = field(default_factory=list)
+    scans: list[pl.LazyFrame] = field(default_factory=list)
+    size: int = 0
 
 
 def spool_standard_input(scratch: Callable[[], Path]) -> str:
@@ -36,148 +45,112 @@ def spool_standard_input(scratch: Callable[[], Path]) -> str:
 
 def open_files(paths: list[str], keep: Keep, notes: list[str]) -> list[Table]:
     """Large Parquet and Arrow files are scanned in place. The rest are read once, in groups."""
-    models = path_models(paths)
-    groups: dict[Hashable, list[str]] = defaultdict(list)
-    sizes: dict[Hashable, int] = defaultdict(int)
+    groups: dict[Hashable, _Group] = {}
     headers: dict[bytes, Header] = {}
-    scans: dict[str, pl.LazyFrame] = {}
-    empty = []
+    empty, unended = [], []
     for path in paths:
-        with reading(_shown(path)):
-            head, size = _peek(path)
-            kind: Hashable
-            if (scan := _scan_binary(path, head)) is not None:
-                scans[path] = scan.with_columns(pl.lit(path).alias(FILE))
-                kind = str(scan.collect_schema()) if size < _SMALL_FILE else path
-            elif (kind := find_header(path, head, headers)) is None:
-                empty.append(path)
-                continue
-        group = (kind, tuple(partition_columns(path)))
-        groups[group].append(path)
-        is_text = isinstance(kind, Header) and not head.startswith(GZIP_MAGIC)
-        sizes[group] += size * _GROWTH["text" if is_text else "compressed"]
-    if empty and not groups:
-        raise InputError(f"{_shown(empty[0])} is empty. Check the step that wrote it.")
-    if empty:
-        notes.append(f"Empty files were skipped: {len(empty):,}, such as {empty[0]}.")
-
-    tables = []
-    for key, files in groups.items():
-        header = key[0] if isinstance(key, tuple) and isinstance(key[0], Header) else None
-        name = _shown(files[0]) + (f" (or one of {len(files) - 1:,} like it)" * (len(files) > 1))
-        with reading(name):
-            frame = scan_text(files, header) if header else pl.concat(scans[f] for f in files)
-            frame = _with_path_columns(frame, files, models)
-            if header or len(files) > 1 or files[0].endswith(PREDICTIONS):
-                frame = keep(frame, sizes[key])
-        tables.append(Table(name, frame, header.separator if header else None))
-    return tables
-
-
-def open_frame(data: Any, keep: Keep) -> Table:
-    """A Polars or pandas frame as a table."""
-    if isinstance(data, pl.LazyFrame):
-        frame = keep(data, sys.maxsize)
-    elif isinstance(data, pl.DataFrame):
-        frame = data.lazy()
-    elif type(data).__module__.partition(".")[0] == "pandas":
-        frame = _from_pandas(data).lazy()
-    else:
-        raise InputError(f"Cannot read a {type(data).__name__}. Give paths or a data frame.")
-    name = "the data frame"
-    labels = {FILE: pl.lit(name), PATH_MODEL: pl.lit("model")}
-    return Table(name, _plain_types(frame).with_columns(**labels))
-
-
-def fingerprint(paths: list[str], frames: list[Table]) -> str:
-    """A digest of the input: a Parquet file's size and footer, and all of anything else."""
-    digest = hashlib.sha256()
-    for path in paths:
-        if is_remote(path):
-            digest.update(path.encode())
+        with reading(shown(path)):
+            head, last_byte, size = _peek(path)
+            scan = _scan_binary(path, head)
+            header = find_header(path, head, headers) if scan is None else None
+            kind = header if scan is None else str(scan.collect_schema())
+        if kind is None:
+            empty.append(shown(path))
             continue
-        with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            file.seek(max(0, size - _FOOTER) if file.read(4) == b"PAR1" else 0)
-            digest.update(str(size).encode() + hashlib.file_digest(file, "sha256").digest())
-    for table in frames:
-        hashes = table.frame.select(pl.struct(pl.all()).hash().sum())
-        digest.update(str(table.collect(hashes).item()).encode())
-    return digest.hexdigest()[:16]
+        alone = path if scan is not None and size >= _SMALL_FILE else None
+        group = groups.setdefault((kind, alone, *partition_columns(path)), _Group(header))
+        group.files.append(path)
+        is_plain_text = header is not None and not head.startswith(GZIP_MAGIC)
+        group.size += size * (_TEXT_GROWTH if is_plain_text else _COMPRESSED_GROWTH)
+        if scan is not None:
+            group.scans.append(scan)
+        elif is_plain_text and last_byte not in b'\r\n"':
+            unended.append(shown(path))
+    if empty and not groups:
+        raise InputError(f"{empty[0]} is empty. Check the step that wrote it.")
+    if empty:
+        notes.append(f"Skipped, because they are empty: {listing(empty, 2)}.")
+    if unended:
+        notes.append(
+            f"No line break ends {listing(unended, 2)}. If it was cut off, so may its last cell be."
+        )
+    models = path_models(paths)
+    return [_open_group(group, models, keep) for group in groups.values()]
 
 
-def _shown(path: str) -> str:
-    return STANDARD_INPUT if stem(path) == STANDARD_INPUT else path
+def _open_group(group: _Group, models: dict[str, str], keep: Keep) -> Table:
+    files, header = group.files, group.header
+    name = shown(files[0]) + f" (or one of {len(files) - 1:,} like it)" * (len(files) > 1)
+    with reading(name):
+        if header:
+            frame = read_text(files, header, keep, group.size)
+            number = pl.col(FILE).cast(pl.Enum(files)).to_physical()
+        else:
+            frame = pl.concat(
+                s.with_columns(pl.lit(n).alias(FILE)) for n, s in enumerate(group.scans)
+            )
+            if len(files) > 1 or files[0].endswith(PREDICTIONS):
+                frame = keep(frame, group.size)
+            number = pl.col(FILE)
+        have = frame.collect_schema()
+    folders = [partition_columns(file) for file in files]
+    partitions = tuple(key for key in folders[0] if key not in have)
+    columns: dict[str, list] = {key: [folder[key] for folder in folders] for key in partitions}
+    columns |= {PATH_MODEL: [models[file] for file in files], FILE: list(map(shown, files))}
+    frame = frame.with_columns(
+        _by_file(values, number).alias(key) for key, values in columns.items()
+    )
+    return Table(name, frame, header.separator if header else None, partitions)
 
 
-def _peek(path: str) -> tuple[bytes, int]:
+def _by_file(values: list[str | None], number: pl.Expr) -> pl.Expr:
+    if len(values) == 1:
+        return pl.lit(values[0], pl.String)
+    codes = pl.Enum(sorted({value for value in values if value is not None}))
+    return number.replace_strict(range(len(values)), values, return_dtype=codes)
+
+
+def _peek(path: str) -> tuple[bytes, bytes, int]:
+    """A file's first bytes, its last byte and its size."""
     if is_remote(path):
         if not path.lower().endswith((".parquet", ".pq", "/")):
             raise InputError(
                 f"{path}: object stores are read as Parquet only. Download or convert it."
             )
-        return b"PAR1", _SMALL_FILE
+        return b"PAR1", b"1", _SMALL_FILE
     if not os.path.isfile(path):
         raise InputError(f"{path} is a pipe or a device. Pipe it into standard input and give '-'.")
-    with open(path, "rb") as file:
-        return file.read(1024), os.fstat(file.fileno()).st_size
+    with open(path, "rb", buffering=0) as file:
+        head = file.read(1024)
+        size = file.seek(-1, os.SEEK_END) + 1 if head else 0
+        return head, file.read(1), size
 
 
 def _scan_binary(path: str, head: bytes) -> pl.LazyFrame | None:
     """Go by a file's first bytes, since standard input has no name."""
-    where = path if is_remote(path) else os.path.abspath(path)
+    if is_remote(path):
+        return plain_types(pl.scan_parquet(path, hive_partitioning=path[-1] == "/"))
     if path.endswith(PREDICTIONS):
-        return scan_arrays(Path(where))
+        return scan_arrays(Path(path).absolute())
     if head.startswith(b"PAR1"):
-        remote = is_remote(path)
-        return _plain_types(pl.scan_parquet(where, glob=remote, hive_partitioning=path[-1] == "/"))
-    if head.startswith(b"ARROW1"):
-        return _plain_types(pl.scan_ipc(where, glob=False, hive_partitioning=False))
-    if head.startswith(b"\xff\xff\xff\xff"):
-        return _plain_types(pl.read_ipc_stream(where).lazy())
-    return None
+        _check_zones(path)
+        scan = pl.scan_parquet(os.path.abspath(path), glob=False, hive_partitioning=False)
+    elif head.startswith(b"ARROW1"):
+        scan = pl.scan_ipc(os.path.abspath(path), glob=False, hive_partitioning=False)
+    elif head.startswith(b"\xff\xff\xff\xff"):
+        scan = pl.read_ipc_stream(path).lazy()
+    else:
+        return None
+    return plain_types(scan)
 
 
-def _plain_types(frame: pl.LazyFrame) -> pl.LazyFrame:
-    """pandas stores periods as an extension type around their ordinal numbers."""
-    schema = frame.collect_schema()
-    wrapped = [name for name, dtype in schema.items() if isinstance(dtype, pl.BaseExtension)]
-    return frame.with_columns(column(name).ext.storage() for name in wrapped)
-
-
-def _with_path_columns(
-    frame: pl.LazyFrame, files: list[str], models: dict[str, str]
-) -> pl.LazyFrame:
-    have = frame.collect_schema()
-    partitions = [partition_columns(file) for file in files]
-    columns = {
-        name: [part[name] for part in partitions] for name in partitions[0] if name not in have
-    }
-    columns[PATH_MODEL] = [models[file] for file in files]
-    columns[FILE] = [_shown(file) for file in files]
-    if len(files) == 1:
-        return frame.with_columns(pl.lit(values[0]).alias(name) for name, values in columns.items())
-    file = pl.col(FILE).cast(pl.Enum(files)).to_physical()
-    return frame.with_columns(
-        file.replace_strict(
-            range(len(files)), values, return_dtype=pl.Enum(sorted(set(values)))
-        ).alias(name)
-        for name, values in columns.items()
-    )
-
-
-def _from_pandas(data: Any) -> pl.DataFrame:
-    import pandas as pd
-
-    data = pd.DataFrame(data)
-    names = set(data.index.names)
-    # An unnamed index of dates holds the times; one of plain integers may, too.
-    data = data.reset_index(drop=bool(names & set(data.columns))).rename(columns=str)
-    periods = [name for name, dtype in data.dtypes.items() if isinstance(dtype, pd.PeriodDtype)]
-    data = data.assign(**{name: data[name].dt.to_timestamp() for name in periods})
-    try:
-        return pl.from_pandas(data)
-    except (TypeError, ValueError) as error:
+def _check_zones(path: str) -> None:
+    """Polars crashes on a time zone that is a bare offset of no whole hour, such as +05:30."""
+    with open(path, "rb") as file:
+        stored = pl.read_parquet_metadata(file).get("ARROW:schema", "")
+    schema = base64.b64decode(stored.encode() + b"==") if len(stored) % 4 != 1 else b""
+    if match := re.search(rb"\x06\0\0\0([-+]\d\d:(?!00)\d\d)\0", schema):
         raise InputError(
-            f"Cannot read the data frame: {error}. Give each column one type."
-        ) from error
+            f"{shown(path)} has times in the zone {match[1].decode()}, which Polars cannot read."
+            " Convert them to a named zone, such as Asia/Kolkata or UTC, or save the file as CSV."
+        )

@@ -28,7 +28,8 @@ class Layout:
     roles: Roles
     values: list[Value]
     expand: Callable[[pl.LazyFrame], pl.LazyFrame] | None = None
-    """Turns each row into `width` rows, adding the columns `horizon`, `forecast` and `truth`."""
+    """Turns each row into `width` rows, adding the columns `expanded`."""
+    expanded: tuple[str, ...] = ()
     width: int = 1
     packed: list[str] = field(default_factory=list)
     """Further columns that the reader consumes."""
@@ -36,3 +37,10 @@ class Layout:
     """Which rows are forecasts that fmx can score, if not all are."""
     skipped: dict[str, int] = field(default_factory=dict)
     """How many rows the reader left out, by reason."""
+
+    @property
+    def forecast_columns(self) -> list[str]:
+        """The table's own columns that hold the forecasts."""
+        if not self.expand:
+            return [value.column for value in self.values]
+        return self.roles.get("forecast") or self.packed

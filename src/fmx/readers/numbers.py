@@ -1,4 +1,4 @@
-"""Numbers and identifiers, however a file spells them."""
+"""Numbers, however a file spells them."""
 
 import polars as pl
 
@@ -6,11 +6,15 @@ from fmx.errors import InputError
 from fmx.frames import column
 from fmx.readers.table import Table
 
-MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"]
+_NO_VALUE = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "Null", "None", r"\N"]
+MISSING = sorted({case(word) for word in _NO_VALUE for case in (str, str.lower, str.upper)})
+LIKE_A_DATE = r"^(\d{4}-\d\d|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\b|\d{4}[/.]\d\d?[/.]\d\d?\b)"
+_LIKE_A_NUMBER = r"(?i)^\W*(\d[\d.,\s'\u{2019}]*(e[-+]?\d+)?|inf)\W*$"
 _SPACES = r"[\s\u{202f}'\u{2019}]"
 _GROUPED_BY_COMMA = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _GROUPED_BY_DOT = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"
 _GROUPED_BY_SPACE = rf"^[-+]?[1-9]\d{{0,2}}({_SPACES}\d{{3}})+([.,]\d*)?$"
+_AMBIGUOUS = "where the {} could mark decimals or thousands. Save it without thousands separators."
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -19,29 +23,28 @@ def is_text(dtype: pl.DataType) -> bool:
 
 def blank_as_null(text: pl.Expr) -> pl.Expr:
     text = text.cast(pl.String).str.strip_chars()
-    return pl.when(~text.str.to_lowercase().is_in(MISSING)).then(text)
+    return pl.when(~text.is_in(MISSING)).then(text)
+
+
+def first_cells(table: Table, name: str) -> pl.Series:
+    """A column's first filled cells as text: enough to tell what it is meant to hold."""
+    if table.schema[name].is_nested():
+        return pl.Series([], dtype=pl.String)
+    cells = table.frame.select(column(name).cast(pl.String))
+    for rows in (cells.head(1000), cells):
+        filled = rows.select(blank_as_null(column(name))).drop_nulls().head(200)
+        if len(found := table.collect(filled).to_series()):
+            break
+    return found
 
 
 def is_numeric(table: Table, name: str) -> bool:
-    """Whether a column is meant to hold numbers, even if a few cells do not."""
+    """Whether a column is meant to hold numbers, even if some cells do not or have a unit."""
     if not is_text(table.schema[name]):
         return table.schema[name].is_numeric()
-    first = table.frame.select(blank_as_null(column(name))).drop_nulls().head(200)
-    looks = (
-        table.collect(first).to_series().str.contains(r"^[-+\u{2212}]?[\d.,\s]+([eE][-+]?\d+)?$")
-    )
+    cells = first_cells(table, name)
+    looks = cells.str.contains(_LIKE_A_NUMBER) & ~cells.str.contains(LIKE_A_DATE)
     return 2 * looks.sum() > len(looks)
-
-
-def identifier(table: Table, name: str) -> pl.Expr:
-    """A name as text. `06` stays `06`, and an integer that pandas made a float loses its `.0`."""
-    dtype = table.schema[name]
-    if dtype.is_nested():
-        raise InputError(f"{table.name}: column '{name}' holds lists, not names. Flatten it.")
-    text = column(name).cast(pl.String)
-    if dtype.is_float():
-        return column(name).fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return text
 
 
 def numbers(table: Table, names: list[str]) -> dict[str, pl.Expr]:
@@ -53,9 +56,13 @@ def numbers(table: Table, names: list[str]) -> dict[str, pl.Expr]:
     texts = {name: column(name).cast(pl.String) for name in names if is_text(table.schema[name])}
     odd = _first(table, {name: _unreadable(text, text) for name, text in texts.items()})
     parsed = {name: column(name) for name in names} | texts
+    if not odd and table.separator == ";":
+        _check_dots(table, texts)
     if odd:
         tidy = {name: _tidy(text) for name, text in texts.items()}
         decimal_comma = _has_decimal_comma(table, {name: tidy[name] for name in odd})
+        if not decimal_comma and table.separator == ";":
+            _check_dots(table, tidy)
         checked = list(texts) if decimal_comma else list(odd)
         parsed |= {name: _with_decimal_point(tidy[name], decimal_comma) for name in checked}
         bad = {name: _unreadable(tidy[name], parsed[name]) for name in checked}
@@ -65,15 +72,26 @@ def numbers(table: Table, names: list[str]) -> dict[str, pl.Expr]:
     return {name: value.cast(pl.Float64, strict=False) for name, value in parsed.items()}
 
 
-def whole_numbers(table: Table, name: str, number: pl.Expr) -> pl.Expr:
-    """A column as Int64, given its reading as Float64."""
-    if table.schema[name].is_integer():
+def whole_numbers(table: Table, name: str, hint: str = "Count in whole steps.") -> pl.Expr:
+    """A column as Int64. Only its distinct texts are checked, since keys have few."""
+    dtype = table.schema[name]
+    if dtype.is_integer() or dtype == pl.Null:
         return column(name).cast(pl.Int64)
-    number = number.fill_nan(None)
-    broken = (number != number.round()) | (number.abs() > 2.0**53)
-    for value in _first(table, {name: broken}).values():
-        raise table.bad_cell(name, value, "which is not a whole number. Count in whole steps.")
-    return number.cast(pl.Int64)
+    if not (dtype.is_numeric() or is_text(dtype)):
+        raise InputError(f"{table.name}: column '{name}' holds {dtype}, not whole numbers.")
+    texts = table.distinct(name)
+    text = blank_as_null(pl.col("text")).str.replace("\u2212", "-", literal=True)
+    # Three zeros after the mark may be thousands, as in 2,000.
+    text = text.str.replace(r"[.,](0|00|00000*)$", "")
+    whole = text.cast(pl.Int64, strict=False)
+    if table.separator != ";":
+        whole = whole.fill_null(text.str.strip_suffix(".000").cast(pl.Int64, strict=False))
+    found = texts.to_frame().with_columns(whole=whole, filled=text.is_not_null())
+    for value in found.filter("filled", pl.col("whole").is_null())["text"].head(1):
+        raise table.bad_cell(name, value, f"which is not a whole number. {hint}")
+    if dtype.is_numeric():
+        return column(name).cast(pl.Int64, strict=False)
+    return column(name).cast(pl.String).replace_strict(texts, found["whole"], default=None)
 
 
 def _unreadable(original: pl.Expr, text: pl.Expr) -> pl.Expr:
@@ -112,11 +130,18 @@ def _has_decimal_comma(table: Table, texts: dict[str, pl.Expr]) -> bool:
     if table.separator == ";":
         return True
     name, value = next(iter(example.items()))
-    raise table.bad_cell(
-        name,
-        value,
-        "where the comma could mark decimals or thousands. Save it without thousands separators.",
-    )
+    raise table.bad_cell(name, value, _AMBIGUOUS.format("comma"))
+
+
+def _check_dots(table: Table, texts: dict[str, pl.Expr]) -> None:
+    """Semicolons come with decimal commas, so there `987; 1.234` may be in thousands."""
+    dotted = {name: text.str.contains(".", literal=True) for name, text in texts.items()}
+    grouped = {name: text.str.contains(_GROUPED_BY_DOT) for name, text in texts.items()}
+    if _first(table, {name: dotted[name] & ~grouped[name] for name in texts}):
+        return
+    for name, value in _first(table, dotted).items():
+        if _first(table, {name: ~dotted[name]}):
+            raise table.bad_cell(name, value, _AMBIGUOUS.format("point"))
 
 
 def _with_decimal_point(text: pl.Expr, decimal_comma: bool) -> pl.Expr:

@@ -2,14 +2,17 @@
 
 import glob
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote
 
 from fmx.errors import InputError
 from fmx.wording import listing
 
 SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".arrow", ".ipc", ".feather")
 PREDICTIONS = "pred.npy"
+_SUFFIX = re.compile("(?i)(" + "|".join(map(re.escape, (*SUFFIXES, ".txt", ".npy"))) + ")$")
 _TRUTH_STEMS = ("truth", "history")
 
 
@@ -25,17 +28,16 @@ def is_remote(path: str) -> bool:
 
 
 def stem(path: str) -> str:
-    name = os.path.basename(path)
-    suffix = next((s for s in (*SUFFIXES, ".txt", ".npy") if name.lower().endswith(s)), "")
-    return name[: len(name) - len(suffix)]
+    return _SUFFIX.sub("", os.path.basename(path))
 
 
 def find_files(paths: list[str]) -> Found:
-    """Expand globs and folders. Among what they hold, `truth.*` and `history.*` are truths."""
+    """Expand globs and folders. Beside other files, `truth.*` and `history.*` are truths."""
     found = Found()
     for path in paths:
         if path == "-" or is_remote(path) or (os.path.exists(path) and not os.path.isdir(path)):
-            found.forecasts.append(path)
+            is_truth = len(paths) > 1 and stem(path).lower() in _TRUTH_STEMS
+            (found.truths if is_truth else found.forecasts).append(path)
             continue
         matches = [path] if os.path.isdir(path) else sorted(glob.glob(path, recursive=True))
         if not matches:
@@ -56,8 +58,13 @@ def _files_in(path: Path, found: Found) -> list[str]:
         found.hubs.append(path)
         path = path / "model-output"
     files = []
-    for folder, folders, names in os.walk(path):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    visited = set()
+    for folder, folders, names in os.walk(path, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
         files += [
             os.path.join(folder, name)
             for name in names
@@ -87,7 +94,7 @@ def path_models(files: list[str]) -> dict[str, str]:
     stems = [stem(file) for file in files]
     unique, alike = len(set(stems)) == len(files), len(set(stems)) == 1
     folders = [os.path.dirname(os.path.abspath(file)) for file in files]
-    root = os.path.commonpath(folders) if files else ""
+    root = os.path.commonpath(list(set(folders))) if files else ""
     for file, name, folder in zip(files, stems, folders):
         parent = os.path.basename(folder)
         within = folder[len(root) :].strip(os.sep).replace(os.sep, "/")
@@ -101,9 +108,13 @@ def path_models(files: list[str]) -> dict[str, str]:
     return names
 
 
-def partition_columns(path: str) -> dict[str, str]:
+def partition_columns(path: str) -> dict[str, str | None]:
     """The `name=value` folders on a path."""
-    from urllib.parse import unquote
-
+    if "=" not in path:
+        return {}
     pairs = (part.partition("=") for part in Path(path).parts[:-1])
-    return {name: unquote(value) for name, _, value in pairs if name and value}
+    return {
+        name: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, _, value in pairs
+        if name and value
+    }

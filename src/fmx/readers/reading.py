@@ -11,13 +11,17 @@ from typing import Any
 import polars as pl
 
 from fmx.errors import InputError
-from fmx.readers import files
+from fmx.readers.arrays import truth_array
 from fmx.readers.clock import Clock
+from fmx.readers.dataframes import open_frame
 from fmx.readers.dates import read_clock
-from fmx.readers.forecasts import other_columns, recognise, time_places, to_sources
+from fmx.readers.files import open_files, spool_standard_input
+from fmx.readers.fingerprint import fingerprint
+from fmx.readers.forecasts import to_sources
 from fmx.readers.layout import Layout
-from fmx.readers.paths import find_files, hub_truths, is_remote
-from fmx.readers.roles import Pins, Roles, parse_pins, plain
+from fmx.readers.paths import PREDICTIONS, find_files, hub_truths, is_remote
+from fmx.readers.recognition import describe, recognise, time_places, unread_models
+from fmx.readers.roles import KNOWN_NAMES, Pins, Roles, parse_pins, plain
 from fmx.readers.source import Source
 from fmx.readers.table import Keep, Table
 from fmx.readers.truths import recognise_truth, truth_source
@@ -53,35 +57,27 @@ def read(
 ) -> Reading:
     pins = parse_pins(column)
     notes: list[str] = []
-    paths, frames = _separate(archive)
-    truth_paths, truth_frames = _separate(truth)
+    (paths, frames), (truth_paths, truth_frames) = _separate(archive), _separate(truth)
     if not paths and not frames:
         raise InputError("No archive was given. Name a file, a folder, or - for standard input.")
-    if (paths + truth_paths).count("-") > 1:
-        raise InputError("Standard input can be read only once. Give the other as a file.")
-    found, given = find_files(paths), find_files(truth_paths)
-    truth_files = given.forecasts + given.truths
-    if truth is None:
-        truth_files = found.truths + [file for hub in found.hubs for file in hub_truths(hub)]
-    truth_places = {os.path.abspath(file) for file in truth_files}
-    forecast_files = [f for f in found.forecasts if os.path.abspath(f) not in truth_places]
-    forecast_files, truth_files = (
-        [files.spool_standard_input(scratch) if file == "-" else file for file in group]
-        for group in (forecast_files or found.forecasts, truth_files)
+    forecast_files, truth_files = _sort_files(
+        paths, None if truth is None else truth_paths, scratch
     )
-    opened = [files.open_frame(frame, keep) for frame in frames + truth_frames]
-    tables = files.open_files(forecast_files, keep, notes) + opened[: len(frames)]
-    truth_tables = files.open_files(truth_files, keep, notes) + opened[len(frames) :]
+    opened = [open_frame(frame, keep) for frame in frames + truth_frames]
+    tables = open_files(forecast_files, keep, notes) + opened[: len(frames)]
+    truth_tables = open_files(truth_files, keep, notes) + opened[len(frames) :]
     if not tables:
         raise InputError(f"{listing(paths)} holds truths but no forecasts. Add the forecast files.")
     if not any(table.rows for table in tables):
         raise InputError(f"{tables[0].name} has no rows. Check the step that wrote it.")
+    _check_pins(pins, tables + truth_tables)
+    if truth is None:
+        _check_no_forecasts(truth_tables)
 
     layouts = [recognise(table, pins) for table in tables if table.rows]
-    _check_pins(pins, tables + truth_tables)
     series_columns = _series_columns(layouts)
     truth_layouts = [recognise_truth(table, pins, series_columns) for table in truth_tables]
-    guesses = list(dict.fromkeys(guess for layout in layouts for guess in _describe(layout)))
+    guesses = list(dict.fromkeys(guess for layout in layouts for guess in describe(layout)))
     guesses += [f"truth in {layout.table.name}: {layout.describe()}" for layout in truth_layouts]
     places = [place for layout in layouts for place in time_places(layout)]
     places += [(layout.table, layout.time) for layout in truth_layouts]
@@ -90,26 +86,50 @@ def read(
     pairs = [to_sources(layout, clock, times, where) for layout in layouts]
     truths = [history for _, history in pairs if history]
     truths += [truth_source(t, clock, times, len(series_columns), keep) for t in truth_layouts]
-    skipped = sum((Counter(layout.skipped) for layout in layouts), Counter[str]())
-    if skipped:
+    if skipped := sum((Counter(layout.skipped) for layout in layouts), Counter[str]()):
         kinds = "; ".join(f"{count(rows, 'row')} {kind}" for kind, rows in sorted(skipped.items()))
         notes.append(f"Skipped, because fmx cannot score them: {kinds}.")
-    number_types = [dtype for layout in layouts for dtype in _forecast_types(layout)]
-    number_types += [x.table.schema[name] for x in layouts for name in x.roles.get("truth", [])]
-    number_types += [x.table.schema[name] for x in truth_layouts for name in x.values]
-    all_files = forecast_files + truth_files
+    if len(forecast_files) + len(frames) == 1:
+        notes += unread_models(layouts[0])
+
+    forecast_types = [x.table.schema[name] for x in layouts for name in x.forecast_columns]
+    truth_types = [x.table.schema[n] for x in layouts for n in x.roles.get("truth", []) + x.packed]
+    truth_types += [x.table.schema[name] for x in truth_layouts for name in x.values]
+    files = forecast_files + truth_files
+    files += [truth_array(file) for file in files if file.endswith(PREDICTIONS)]
     return Reading(
         forecasts=[source for source, _ in pairs],
         truths=truths,
         clock=clock,
-        paths=[file for file in all_files if not is_remote(file)],
+        paths=[file for file in files if not is_remote(file)],
         layout=listing(dict.fromkeys(layout.name for layout in layouts)),
-        float32=any(map(_is_float32, number_types)),
-        all_float32=all(_is_float32(d) for layout in layouts for d in _forecast_types(layout)),
+        float32=any(map(_is_float32, forecast_types + truth_types)),
+        all_float32=all(map(_is_float32, forecast_types)),
         guesses=guesses,
         notes=notes,
-        fingerprint=partial(files.fingerprint, all_files, opened),
+        fingerprint=partial(fingerprint, files, opened),
     )
+
+
+def _sort_files(
+    paths: list[str], truth_paths: list[str] | None, scratch: Callable[[], Path]
+) -> tuple[list[str], list[str]]:
+    """The files of forecasts and of truths. --truth replaces the truths that lie among the rest."""
+    if (paths + (truth_paths or [])).count("-") > 1:
+        raise InputError("Standard input can be read only once. Give the other as a file.")
+    found = find_files(paths)
+    if truth_paths is None:
+        truths = found.truths + [file for hub in found.hubs for file in hub_truths(hub)]
+    else:
+        given = find_files(truth_paths)
+        truths = given.forecasts + given.truths
+    places = {os.path.abspath(file) for file in truths}
+    forecasts = [file for file in found.forecasts if os.path.abspath(file) not in places]
+
+    def spooled(files: list[str]) -> list[str]:
+        return [spool_standard_input(scratch) if file == "-" else file for file in files]
+
+    return spooled(forecasts or found.forecasts), spooled(truths)
 
 
 def _separate(given: Any) -> tuple[list[str], list[Any]]:
@@ -144,26 +164,15 @@ def _series_columns(layouts: list[Layout]) -> list[str]:
     return first
 
 
-def _describe(layout: Layout) -> list[str]:
-    roles = {role: names for role, names in layout.roles.items() if not names[0].startswith("__")}
-    pins = " ".join(f"{role}={','.join(names)}" for role, names in sorted(roles.items()))
-    guesses = [f"{layout.name} layout: {pins} (--column ROLE=NAME)"]
-    if "model" not in roles and layout.values[0].model is None:
-        guesses.append("each file's path names its model (--column model=NAME)")
-    if "origin" not in roles:
-        guesses.append(
-            "each window's origin is counted back from its targets (--column origin=NAME)"
-        )
-    if others := other_columns(layout):
-        guesses.append(f"not read as keys or forecasts: {listing(others, 12)}")
-    if bounds := [name for name in others if "lower" in name.lower()]:
-        guesses.append(f"'{bounds[0]}' states no level (--column 0.1={bounds[0]} reads it as one)")
-    return guesses
-
-
-def _forecast_types(layout: Layout) -> list[pl.DataType]:
-    names = layout.packed if layout.expand else [value.column for value in layout.values]
-    return [layout.table.schema[name] for name in names]
+def _check_no_forecasts(truth_tables: list[Table]) -> None:
+    """A model that happens to be called `history` must not be lost, nor taken for the truth."""
+    for table in truth_tables:
+        roles = {KNOWN_NAMES.get(plain(name)) for name in table.schema}
+        if {"origin", "forecast"} <= roles:
+            raise InputError(
+                f"{table.name} is named like a truth but holds forecasts. Rename it, or give the"
+                " truth with --truth."
+            )
 
 
 def _is_float32(dtype: pl.DataType) -> bool:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 import polars as pl
 
 from fmx.errors import InputError
 from fmx.frames import column
-from fmx.readers.numbers import is_numeric
+from fmx.readers.numbers import LIKE_A_DATE, first_cells, is_numeric
 from fmx.readers.table import Table
 from fmx.wording import listing, unknown
 
@@ -34,22 +35,30 @@ TASK_COLUMNS = ["location", "target_type", "target", "target_name", "target_vari
 SAVED_INDEX = re.compile(r"|unnamed\d+|index|level0|indexlevel\d+")
 
 
+@lru_cache(1 << 16)
 def plain(name: str) -> str:
     """A column name without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-KNOWN_NAMES = {plain(alias) for aliases in ALIASES.values() for alias in aliases.split()}
+KNOWN_NAMES = {plain(alias): role for role, names in ALIASES.items() for alias in names.split()}
+"""The role that each usual name has."""
 
 
 def saved_index(table: Table) -> list[str]:
     return [name for name in table.schema if SAVED_INDEX.fullmatch(plain(name))]
 
 
-def find(table: Table, *names: str) -> str | None:
+def is_counter(table: Table, name: str) -> bool:
+    """Whether a saved index holds row numbers rather than dates."""
+    return bool(first_cells(table, name).str.contains(r"^\d+$").all())
+
+
+def find(table: Table, *names: str, among: Iterable[str] | None = None) -> str | None:
     """The table's spelling of the first of these names that it has."""
+    columns = list(table.schema if among is None else among)
     for name in names:
-        matches = [have for have in table.schema if plain(have) == plain(name)]
+        matches = [have for have in columns if plain(have) == plain(name)]
         if len(matches) > 1:
             raise InputError(
                 f"{table.name}: columns {listing(map(repr, matches))} have the same name."
@@ -93,24 +102,20 @@ def match_roles(table: Table, pins: Roles) -> Roles:
         found = [name if name in table.schema else find(table, name) for name in names]
         if any(found):
             roles[role] = [name for name in found if name is not None]
-    free = Table(table.name, table.frame.select(map(column, unused(table, roles))))
+    free = unused(table, roles)
     for role, aliases in ALIASES.items():
-        if role not in roles and (name := find(free, *aliases.split())):
+        if role not in roles and (name := find(table, *aliases.split(), among=free)):
             roles[role] = [name]
 
-    target = find(free, "target")
-    if target and "truth" not in roles and is_numeric(table, target):
-        roles["truth"] = [target]
+    target = find(table, "target", among=free)
+    if target and (meaning := _target_role(table, target, roles)):
+        roles.setdefault(meaning, [target])
+        free.remove(target)
     if "series" not in pins:
-        tasks = TASK_COLUMNS + ["level"] * ("fold" in roles)
-        if "series" in roles:
-            tasks = ["target_name"]
-        parts = [name for task in tasks if (name := find(free, task)) in unused(table, roles)]
-        if parts:
-            roles["series"] = roles.get("series", []) + [name for name in parts if name]
+        roles["series"] = _series_columns(table, roles, free)
     if "horizon" in roles and "time" in roles and _is_duration(table, roles["horizon"][0]):
         del roles["horizon"]
-    return roles
+    return {role: names for role, names in roles.items() if names}
 
 
 def unused(table: Table, roles: Roles) -> list[str]:
@@ -118,9 +123,39 @@ def unused(table: Table, roles: Roles) -> list[str]:
     return [name for name in table.schema if name not in used]
 
 
+def _target_role(table: Table, name: str, roles: Roles) -> str | None:
+    """`target` is the truth in AutoGluon, a part of the series in hubs, and elsewhere the time."""
+    if not is_numeric(table, name):
+        dated = first_cells(table, name).str.contains(LIKE_A_DATE)
+        return "time" if dated.any() else None
+    keys = roles.get("origin", []) + roles.get("horizon", []) + [name]
+    if len(keys) == 3 and all(is_numeric(table, key) for key in keys):
+        origin, horizon, target = (column(key).cast(pl.Float64, strict=False) for key in keys)
+        adds_up = table.frame.head(1000).select((origin + horizon == target).mean())
+        if table.collect(adds_up).item() == 1:
+            return "time"
+    return "truth"
+
+
+def _series_columns(table: Table, roles: Roles, free: list[str]) -> list[str]:
+    named = [name for name in roles.get("series", []) if not _numbers_rows(table, name)]
+    # Chronos names the variable beside the item, and skforecast calls a series a level.
+    tasks = ["target_name"] if named else TASK_COLUMNS + ["level"] * ("fold" in roles)
+    return named + [name for task in tasks if (name := find(table, task, among=free))]
+
+
+def _numbers_rows(table: Table, name: str) -> bool:
+    """`id` is a series in fev and Chronos, but a row number in what a database exports."""
+    if plain(name) != "id" or not is_counter(table, name) or table.rows < 2:
+        return False
+    first = table.collect(table.frame.select(column(name)).head(1000)).to_series()
+    return first.n_unique() == len(first) and (
+        table.collect(table.frame.select(column(name).n_unique())).item() == table.rows
+    )
+
+
 def _is_duration(table: Table, name: str) -> bool:
     """Prophet's horizon is a length of time, which the calendar counts better from the dates."""
     if table.schema[name] != pl.String:
         return table.schema[name] == pl.Duration
-    first = table.collect(table.frame.select(column(name)).head(100)).to_series()
-    return bool(first.str.contains(r"^\s*\d+ days?").any())
+    return bool(first_cells(table, name).str.contains(r"^\d+ days?").any())

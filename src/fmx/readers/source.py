@@ -6,15 +6,15 @@ other columns under OTHER. Rows can be read by slices, in any order, on any mach
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from fmx.readers.layout import Value
+from fmx.readers.names import tidy_name
 from fmx.readers.table import reading
 
 OTHER = "other:"
-SERIES_JOINER = "\x1f"
 ONLY_SERIES = "all"
 VALIDATION, TEST = 1, 2
 _COLUMNS_PER_SLICE = 32
@@ -45,6 +45,13 @@ class Source:
     @property
     def frame(self) -> pl.LazyFrame:
         return self.canonical(self.raw)
+
+    def tidied(self) -> "Source":
+        """With tidy names. That costs a pass over the text, so it waits until one is not."""
+        canonical = self.canonical
+        roles = [role for role in ("series", "model") if role in self.frame.collect_schema()]
+        names = [tidy_name(pl.col(role)).alias(role) for role in roles]
+        return replace(self, canonical=lambda raw: canonical(raw).with_columns(names))
 
     def slices(self, size: int) -> Iterator[Slice]:
         """Cut into parts of about `size` bytes each."""

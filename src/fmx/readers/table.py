@@ -1,5 +1,7 @@
 """A table as its files spell it, before any column has a meaning."""
 
+import os
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +14,15 @@ from fmx.frames import column
 
 FILE = "__file"
 PATH_MODEL = "__model"
+HUB_LEVEL, HUB_SAMPLE = "__level", "__sample"
+STANDARD_INPUT = "standard input"
+_UNREADABLE = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    OSError,
+    EOFError,
+    zlib.error,
+)
 
 Keep = Callable[[pl.LazyFrame, int], pl.LazyFrame]
 """Runs a query of about so many bytes once, into memory or onto disk, to be sliced cheaply."""
@@ -28,6 +39,8 @@ class Table:
     frame: pl.LazyFrame
     separator: str | None = None
     """Set for text, where every column arrives as strings."""
+    partitions: tuple[str, ...] = ()
+    """The columns that come from `name=value` folders."""
 
     @cached_property
     def schema(self) -> dict[str, pl.DataType]:
@@ -43,11 +56,22 @@ class Table:
         with reading(self.name):
             return query.collect()
 
+    def distinct(self, name: str) -> pl.Series:
+        """A column's different values as sorted text, without null."""
+        found = self.collect(self.frame.select(column(name).unique().cast(pl.String).alias("text")))
+        return found["text"].drop_nulls().sort()
+
     def bad_cell(self, name: str, value: object, problem: str) -> InputError:
         """The error for a value, naming the first file that holds it."""
         found = self.frame.filter(column(name).cast(pl.String) == str(value)).select(FILE).head(1)
         file = next(iter(self.collect(found)[FILE]), self.name)
+        name = "output_type_id" if name == HUB_LEVEL else name
         return InputError(f"{file}: column '{name}' has '{str(value)[:60]}', {problem}")
+
+
+def shown(path: str) -> str:
+    """A file's name in messages. The copy of standard input has a path of no interest."""
+    return STANDARD_INPUT if path.endswith(os.sep + STANDARD_INPUT) else path
 
 
 @contextmanager
@@ -55,7 +79,7 @@ def reading(name: str) -> Iterator[None]:
     """Report a file that cannot be read as bad input."""
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError) as error:
+    except _UNREADABLE as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         if "utf-8" in cause.lower() or "utf8" in cause.lower():
             raise not_utf8(name) from error

@@ -1,22 +1,22 @@
 """Truth files: long (series, time, truth) or wide (a column a series)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from fmx.errors import InputError
-from fmx.frames import column
 from fmx.readers.clock import Clock
 from fmx.readers.dates import Place, read_clock
-from fmx.readers.forecasts import joined_name
 from fmx.readers.layouts.hub import SCORED_TYPES
+from fmx.readers.names import SERIES_JOINER, identifier, joined_name, tidy_name, tidy_names
 from fmx.readers.numbers import is_numeric, numbers
-from fmx.readers.roles import Roles, find, match_roles, plain, saved_index, unused
-from fmx.readers.source import ONLY_SERIES, SERIES_JOINER, Source
-from fmx.readers.table import Keep, Table
+from fmx.readers.roles import Roles, find, is_counter, match_roles, plain, saved_index, unused
+from fmx.readers.source import ONLY_SERIES, Source
+from fmx.readers.table import Keep, Table, reading
 from fmx.wording import listing
 
 SERIES_PART = "part:"
+_CALENDAR_NAMES = ("period", "t", "hour", "day", "week", "month", "quarter", "year")
 
 
 @dataclass
@@ -38,27 +38,49 @@ class TruthLayout:
 
 
 def recognise_truth(table: Table, pins: Roles, series_columns: list[str]) -> TruthLayout:
+    """`series_columns` are the archive's."""
     roles = match_roles(table, pins)
     has = f"It has: {listing(table.schema, 12)}."
     found = {index: find(table, name) for index, name in enumerate(series_columns)}
     series = {index: name for index, name in found.items() if name}
-    if not series and len(series_columns) <= 1 and len(roles.get("series", [])) == 1:
-        series = {0: roles["series"][0]} if series_columns else {}
-    first = [name for name in list(table.schema)[:1] if name in unused(table, roles)]
-    times = roles.get("time") or [name for name in first if not is_numeric(table, name)]
-    times = [name for name in times if name not in series.values()] or saved_index(table)
-    if not times:
+    if not series and len(series_columns) == len(roles.get("series", [])) == 1:
+        series = {0: roles["series"][0]}
+    time = _time_column(table, roles, list(series.values()))
+    if time is None:
         raise InputError(f"{table.name} has no time column. {has} Pass --column time=NAME.")
 
-    values = roles.get("truth") or [n for n in roles.get("forecast", []) if plain(n) == "value"]
-    wide = not values and not series
-    if not values:
-        spare = {times[0], *saved_index(table), *series.values()}
+    vintage = find(table, "as_of")
+    spare = {time, vintage, *saved_index(table), *series.values(), *table.partitions}
+    named = roles.get("truth") or [n for n in roles.get("forecast", []) if plain(n) == "value"]
+    is_pinned = "truth" in pins and find(table, *pins["truth"])
+    values, wide = named, False
+    if not named or (series_columns and not series and not is_pinned):
         values = [name for name in table.schema if name not in spare and is_numeric(table, name)]
-        wide = wide and bool(series_columns)
-        if len(values) != 1 and not (wide and values):
-            raise InputError(f"{table.name} has no truth column. {has} Pass --column truth=NAME.")
-    return TruthLayout(table, times[0], values, wide, series, find(table, "as_of"))
+        # Among columns of series, one may happen to be called `y` or `value`.
+        wide = bool(series_columns and not series and len(values) > len(named))
+        values = values if wide else named or values
+    if len(values) != 1 and not wide:
+        raise InputError(f"{table.name} has no truth column. {has} Pass --column truth=NAME.")
+    return TruthLayout(table, time, values, wide, series, vintage)
+
+
+def _time_column(table: Table, roles: Roles, series: list[str]) -> str | None:
+    """By its name; else an index of dates, a calendar word, a first column of text, an index."""
+    if "time" in roles:
+        return roles["time"][0]
+    index = saved_index(table)
+    for name in index:
+        if not is_counter(table, name):
+            return name
+    if name := find(table, *_CALENDAR_NAMES):
+        return name
+    others = [name for name in table.schema if name not in index and name not in series]
+    free = unused(table, roles)
+    if others and others[0] in free and not is_numeric(table, others[0]):
+        return others[0]
+    # Row numbers are times only where no other column could be.
+    is_long = "truth" in roles or series
+    return index[0] if index and not (is_long and len(others) > 1) else None
 
 
 def truth_source(
@@ -72,36 +94,34 @@ def truth_source(
     table = layout.table
     time = clock.encode(times[table, layout.time]).alias("time")
     values = numbers(table, layout.values)
-    if layout.wide:
-        names = {f"value:{index}": name.strip() for index, name in enumerate(values)}
-        key = "series" if parts == 1 else SERIES_PART + "any"
-
-        def unpivot(raw: pl.LazyFrame) -> pl.LazyFrame:
-            rows = raw.select(time, **dict(zip(names, values.values())))
-            rows = rows.unpivot(index="time", variable_name=key, value_name="truth")
-            return rows.with_columns(pl.col(key).replace_strict(names))
-
-        return Source(table.name, table.frame, table.rows, unpivot, width=len(values))
-
-    keys = {
-        f"{SERIES_PART}{i}": joined_name(table, [name], "") for i, name in layout.series.items()
-    }
+    names = {n: tidy_name(identifier(table, name)) for n, name in layout.series.items()}
+    keys = {f"{SERIES_PART}{n}": name for n, name in names.items()}
     if len(keys) == parts:
-        series = joined_name(table, list(layout.series.values()), SERIES_JOINER) if keys else None
-        keys = {"series": pl.lit(ONLY_SERIES) if series is None else series}
-    columns = keys | {"time": time, "truth": values[layout.values[0]]}
-    kind = find(table, "output_type")
+        whole = joined_name(list(names.values()), SERIES_JOINER) if keys else pl.lit(ONLY_SERIES)
+        keys = {"series": whole}
 
-    def canonical(raw: pl.LazyFrame) -> pl.LazyFrame:
-        if kind:
-            raw = raw.filter(column(kind).cast(pl.String).is_in(SCORED_TYPES))
-        if layout.vintage:
-            place = (table, layout.vintage)
-            vintage = read_clock([place], None, [])[1][place]
-            raw = raw.filter(vintage.eq_missing(vintage.max().over(*keys.values(), time)))
+    rows = table.frame
+    if kind := find(table, "output_type"):  # Oracle output also has each category's 0 or 1.
+        rows = rows.filter(identifier(table, kind).str.strip_chars().is_in(SCORED_TYPES))
+    if layout.vintage:
+        place = (table, layout.vintage)
+        vintage = read_clock([place], None, [])[1][place]
+        rows = rows.filter(vintage.eq_missing(vintage.max().over(*names.values(), time)))
+    if kind or layout.vintage:
+        with reading(table.name):
+            table = replace(table, frame=keep(rows, 32 * len(table.schema) * table.rows))
+
+    def long(raw: pl.LazyFrame) -> pl.LazyFrame:
+        columns = keys | {"time": time, "truth": values[layout.values[0]]}
         return raw.with_columns(**columns).select(list(columns))
 
-    if not layout.vintage:
-        return Source(table.name, table.frame, table.rows, canonical)
-    latest = Table(table.name, keep(canonical(table.frame), 64 * table.rows))
-    return Source(table.name, latest.frame, latest.rows, pl.LazyFrame.lazy)
+    def wide(raw: pl.LazyFrame) -> pl.LazyFrame:
+        key = "series" if parts == 1 else SERIES_PART + "any"
+        labels = {f"value:{n}": name for n, name in enumerate(tidy_names(layout.values))}
+        cells = raw.select(time, **dict(zip(labels, values.values())))
+        cells = cells.unpivot(index="time", variable_name=key, value_name="truth")
+        return cells.select(pl.col(key).replace_strict(labels), "time", "truth")
+
+    return Source(
+        table.name, table.frame, table.rows, wide if layout.wide else long, [], len(values)
+    )
