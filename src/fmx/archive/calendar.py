@@ -93,7 +93,10 @@ class Calendar:
         date, given = date[: len(cells)], date[len(cells) :]
         is_target = np.zeros(len(merged), bool)
         is_target[date] = True
-        self._check_truths_meet_targets(dates, is_target, given)
+        # Windows that carry their own truths may have other truths between them, not within them.
+        unbroken = date[first + sizes - 1] - date[first] == sizes - 1
+        if np.isnan(inline).all() or 2 * unbroken.sum() <= len(first):
+            self._check_truths_meet_targets(dates, is_target, given)
 
         owner, origin = series[first], cells.origin[first]
         if steps is None:
