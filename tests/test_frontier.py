@@ -254,9 +254,10 @@ def test_the_summary_names_the_pick_with_its_cost_and_fits_the_screen():
     assert max(map(len, text.splitlines())) <= 80
 
 
-def test_threads_and_memory_change_no_byte():
+def test_threads_and_memory_change_no_byte(tmp_path):
+    path = written(random_archive(series=6, origins=600, horizons=7), tmp_path)
     runs = [
-        cli("frontier", SAMPLE, "--table", "picks", "--format", "json", *more).stdout
+        cli("frontier", path, "--table", "picks", "--format", "json", *more).stdout
         for more in (["--threads", 1], ["--threads", 3, "--memory", "1MB"])
     ]
     assert runs[0] == runs[1] and len(json.loads(runs[0])["rows"]) == 42

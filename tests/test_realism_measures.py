@@ -121,7 +121,7 @@ def test_mackey_glass_follows_its_equation():
     for shock in shocks:
         x.append(0.9 * x[-1] + 0.2 * x[-17] / (1 + x[-17] ** 10) + shock)
     assert mackey_glass.observe(0.05, 60, np.random.default_rng(1)) == pytest.approx(x[117:])
-    quiet = mackey_glass.futures(np.array(x), 0.0, 1, 2, np.random.default_rng(1))
+    quiet = mackey_glass.futures(np.array(x), np.zeros((1, 2)))
     assert quiet[0] == pytest.approx(0.9 * x[-1] + 0.2 * x[-17] / (1 + x[-17] ** 10))
 
 

@@ -29,8 +29,6 @@ def observe(sigma: float, length: int, rng: np.random.Generator) -> Floats:
     return roll_out(np.ones(DELAY), sigma * rng.standard_normal(BURN_IN + length))[BURN_IN:]
 
 
-def futures(
-    past: Floats, sigma: float, horizon: int, rollouts: int, rng: np.random.Generator
-) -> Floats:
-    """Independent draws [horizon, rollout] of what follows the observations `past`."""
-    return roll_out(past[-DELAY:, None], sigma * rng.standard_normal((horizon, rollouts)))
+def futures(past: Floats, shocks: Floats) -> Floats:
+    """What follows the observations `past` under each column of shocks[horizon, path]."""
+    return roll_out(past[-DELAY:, None], shocks)

@@ -48,7 +48,7 @@ def changes(forecasts: Floats, stretch: Stretch) -> tuple[Floats, Stretch]:
 
 def move(forecasts: Floats, change: Floats, floor: Floats) -> Floats:
     """forecasts + change, stopped at the floor. A forecast already below it goes no lower."""
-    return np.fmax(forecasts + change, np.minimum(forecasts, floor))
+    return np.maximum(forecasts + change, np.minimum(forecasts, np.fmax(floor, -np.inf)))
 
 
 def fit(forecasts: Floats, truths: Floats, mask: Mask, eps: float, plain: bool = False) -> Stretch:

@@ -20,7 +20,7 @@ ROWS = 8
 def summary(result: Result) -> Iterator[RenderableType]:
     models, measure = result.table("models"), result.facts["measure"]
     columns: dict[str, Column] = {"series": "series", "mark": "", "model": "model"}
-    columns |= {"mse": ("MSE", _figure), "realism": (measure, _figure)}
+    columns |= {"mse": ("MSE", figure), "realism": (measure, figure)}
     columns |= {"mse_cost": ("cost", signed), "realism_gain": ("gain", signed)}
     if result.facts["has_split"]:
         columns["test_mse_cost"] = ("test cost", signed)
@@ -59,7 +59,7 @@ def signed(value: float | None) -> str:
     return percent(value, 1, signed=True) if value != 0 else "0"
 
 
-def _figure(value: float | None) -> str:
+def figure(value: float | None) -> str:
     return number(value, 4)
 
 
@@ -67,10 +67,10 @@ def _tolerance(result: Result) -> str:
     return f"{100 * result.settings['eps']:g}%"
 
 
-def _trade(gain: float | None, cost: float | None, measure: str) -> str:
+def trade(gain: float | None, cost: float | None, measure: str) -> str:
     """Both sides, always: a copy of the past is very realistic."""
     if gain is None or cost is None:
-        return f"an MSE or {measure} above the accurate model's 0"
+        return f"a rise in MSE or {measure} from 0"
     lower, more = "lower" if gain >= 0 else "higher", "more" if cost >= 0 else "less"
     return f"{percent(abs(gain), 1)} {lower} {measure} for {percent(abs(cost), 1)} {more} MSE"
 
@@ -86,20 +86,20 @@ def describe_pick(result: Result) -> Text:
         parts = [strong(opening + "no realism: keep "), name(pick["model"]), ", the most accurate."]
     else:
         parts = [
-            strong(opening + _trade(pick["realism_gain"], pick["mse_cost"], measure)),
+            strong(opening + trade(pick["realism_gain"], pick["mse_cost"], measure)),
             *(": pick ", name(pick["model"]), " over ", name(accurate["model"])),
             ", the most accurate.",
         ]
         if pick["test_mse"] is not None:
-            held = _trade(pick["test_realism_gain"], pick["test_mse_cost"], measure)
+            held = trade(pick["test_realism_gain"], pick["test_mse_cost"], measure)
             parts.append(f" On test it has {held}.")
         parts += _intervals(result)
     for row in models.filter("passed_over").sort("realism").head(1).iter_rows(named=True):
-        offer = _trade(row["realism_gain"], row["mse_cost"], measure)
+        offer = trade(row["realism_gain"], row["mse_cost"], measure)
         parts += [" ", name(row["model"]), f" has {offer}, but clearly worse 80% intervals."]
     beyond = models.filter("pareto", ~pl.col("in_band"))
     for row in beyond.head(int(pick["accurate"])).iter_rows(named=True):
-        offer = _trade(row["realism_gain"], row["mse_cost"], measure)
+        offer = trade(row["realism_gain"], row["mse_cost"], measure)
         parts += [" Past the tolerance, ", name(row["model"]), f" has {offer}."]
     return line(*parts)
 
@@ -161,7 +161,7 @@ def _describe_series(result: Result, picks: pl.DataFrame) -> Text:
         gaining.select(pl.selectors.float().median()).row(0, named=True),
         result.facts["measure"],
     )
-    text = f" There the median pick has {_trade(row['realism_gain'], row['mse_cost'], measure)}"
+    text = f" There the median pick has {trade(row['realism_gain'], row['mse_cost'], measure)}"
     if row["test_mse"] is not None:
-        text += f", and on test {_trade(row['test_realism_gain'], row['test_mse_cost'], measure)}"
+        text += f", and on test {trade(row['test_realism_gain'], row['test_mse_cost'], measure)}"
     return line(opening, text + ".")

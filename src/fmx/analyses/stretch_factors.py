@@ -1,0 +1,126 @@
+"""Stretch factors as a table, to save and to apply to later forecasts."""
+
+import os
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fmx.analyses.common import model_names
+from fmx.archive.panel import Panel
+from fmx.archive.study import Study
+from fmx.arrays import Ints, Mask
+from fmx.errors import InputError
+from fmx.measures.stretching import Stretch
+from fmx.wording import listing
+
+NUMBERS = tuple(field.name for field in fields(Stretch))
+KEYS: dict[str, Any] = {"series": pl.String, "horizon": pl.Int64, "model": pl.String}
+SCHEMA = KEYS | dict.fromkeys(NUMBERS, pl.Float64) | {"as_of": pl.Int64, "transform": pl.String}
+NO_CHANGE = dict.fromkeys(NUMBERS, 0.0) | {"factor": 1.0, "memory": np.nan, "floor": np.nan}
+_WAY = "Give a file that --save-factors wrote."
+
+
+@dataclass
+class Factors:
+    """A block's stretches, (model, series, horizon), and which of them were fitted or saved."""
+
+    stretch: Stretch
+    known: Mask
+
+
+def front_keys(study: Study, panel: Panel, rows: Mask) -> tuple[dict[str, Any], tuple[Ints, ...]]:
+    """Key columns for a mask (model, series, horizon), and the index that orders values alike."""
+    series, horizon, model = np.nonzero(np.moveaxis(rows, 0, -1))
+    keys = {
+        "series": study.archive.series[panel.series].gather(series),
+        "horizon": panel.grid.horizons[horizon].astype(np.int64),
+        "model": model_names(study, model),
+    }
+    return keys, (model, series, horizon)
+
+
+def factor_rows(study: Study, panel: Panel, factors: Factors) -> pl.DataFrame:
+    keys, where = front_keys(study, panel, factors.known)
+    numbers = {name: getattr(factors.stretch, name)[where] for name in NUMBERS}
+    origins = (panel.grid.date >= 0).any(2).sum(1)
+    last_origin = panel.grid.origin[np.arange(len(origins)), origins - 1]
+    return pl.DataFrame(keys | numbers | {"as_of": last_origin[where[1]]}).with_columns(
+        transform=pl.lit(study.options.transform, pl.String)
+    )
+
+
+def with_unused(rows: pl.LazyFrame, saved: pl.DataFrame | None) -> pl.LazyFrame:
+    """Keep the saved factors of series and models that this archive happens to lack."""
+    if saved is None:
+        return rows
+    return pl.concat([rows, saved.lazy().join(rows, on=list(KEYS), how="anti")]).sort(*KEYS)
+
+
+def read_factors(source: Any) -> pl.DataFrame:
+    """From a file or a Polars frame."""
+    label = "--factors" if isinstance(source, pl.DataFrame) else f"--factors {source}"
+    try:
+        table = source if isinstance(source, pl.DataFrame) else _read(os.fspath(source))
+        if missing := [name for name in SCHEMA if name not in table.columns]:
+            raise InputError(f"{label} has no column {listing(missing, 12)}. {_WAY}")
+        table = table.select(*SCHEMA).cast(pl.Schema(SCHEMA)).fill_nan(None)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        raise InputError(f"Cannot read {label}: {cause}. {_WAY}") from error
+    sound = pl.all_horizontal(
+        pl.col("factor", "shift", "centre", "weight").is_finite(),
+        pl.col(*KEYS, "as_of").is_not_null(),
+        pl.col("factor", "weight") >= 0,
+        pl.col("memory").fill_null(1) >= 1,
+        pl.col("floor").fill_null(0).is_finite(),
+        pl.struct(*KEYS).is_first_distinct(),
+    )
+    for row in table.filter(~sound.fill_null(False)).head(1).iter_rows():
+        raise InputError(
+            f"{label} has a repeated or impossible row for series {row[0]}, horizon {row[1]},"
+            f" model {row[2]}. {_WAY}"
+        )
+    return table
+
+
+def _read(path: str) -> pl.DataFrame:
+    name = path.lower().removesuffix(".gz")
+    with open(path, "rb") as file:
+        if name.endswith((".csv", ".tsv")):
+            separator = "\t" if name.endswith(".tsv") else ","
+            return pl.read_csv(file, separator=separator, infer_schema=False)
+        is_arrow = name.endswith((".arrow", ".ipc", ".feather"))
+        return pl.read_ipc(file) if is_arrow else pl.read_parquet(file)
+
+
+class SavedFactors:
+    """A table of factors, matched to a study's models and series."""
+
+    def __init__(self, table: pl.DataFrame, study: Study) -> None:
+        for transform in set(table["transform"].unique()) - {study.options.transform}:
+            way = f"Pass --transform {transform}." if transform else "Leave out --transform."
+            raise InputError(f"The factors were fitted with {transform or 'no'} transform. {way}")
+        archive = study.archive
+        for key, names in (("series", archive.series), ("model", pl.Series(archive.models))):
+            index = pl.DataFrame({key: names}).with_row_index(f"{key}_index")
+            table = table.join(index, on=key)
+        self._table = table.sort("series_index")
+        self._series = self._table["series_index"].to_numpy()
+
+    def of(self, panel: Panel) -> Factors:
+        first, last = np.searchsorted(self._series, [panel.series.start, panel.series.stop])
+        horizons = panel.grid.horizons
+        rows = self._table[first:last].filter(pl.col("horizon").is_in(horizons.tolist()))
+        series = rows["series_index"].to_numpy().astype(np.int64) - panel.series.start
+        where = rows["model_index"].to_numpy(), series, horizons.searchsorted(rows["horizon"])
+        shape = (panel.block.point.shape[0], panel.shape[0], len(horizons))
+        arrays = {name: np.full(shape, value) for name, value in NO_CHANGE.items()}
+        for name, array in arrays.items():
+            array[where] = rows[name].to_numpy()
+        # A saved centre that has seen these origins would bring their future: start afresh.
+        arrays["weight"][where] *= panel.grid.origin[series, 0] > rows["as_of"].to_numpy()
+        known = np.zeros(shape, bool)
+        known[where] = True
+        return Factors(Stretch(**arrays), known)
