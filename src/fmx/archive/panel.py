@@ -196,6 +196,15 @@ class Panel:
         """Point forecasts (model, series, origin, horizon), or part of the last three axes."""
         return self.setting.transformed(self.block.point.read(models, *within), "forecast")
 
+    def span(self, models: Ints, cells: slice) -> tuple[Floats, Ints]:
+        """Point forecasts over a range of flat cells, uncopied where possible: see `Cube.span`."""
+        values, offsets = self.block.point.span(models, cells)
+        if self.setting.options.transform is None:
+            return values, offsets
+        own = np.stack([values[at + cells.start : at + cells.stop] for at in offsets])
+        offsets = np.arange(len(own)) * own.shape[1] - cells.start
+        return self.setting.transformed(own.ravel(), "forecast"), offsets
+
     def chunks(self, models: slice | None = None, extras: bool = False) -> Iterator["Forecasts"]:
         """A few models at a time, so that numpy's temporaries stay in the processor's cache."""
         for part in self.model_slices(_CHUNK_VALUES, extras, models):

@@ -42,7 +42,10 @@ class Runner:
         label: str,
         total: int | None = None,
     ) -> Iterator[Output]:
-        """Only a few items are in flight at once, so memory does not grow with their number."""
+        """Only a few items are in flight at once, so memory does not grow with their number.
+
+        A `total` of 0 reports no progress.
+        """
         if total is None:
             items = list(items)
             total = len(items)
@@ -53,7 +56,7 @@ class Runner:
             nonlocal done
             output = pending.popleft().result()
             done += 1
-            if self._progress:
+            if self._progress and total:
                 self._progress(label, done, total)
             return output
 

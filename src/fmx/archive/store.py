@@ -17,7 +17,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import polars as pl
 
-from fmx.arrays import Floats
+from fmx.arrays import Floats, Ints
 from fmx.errors import InputError
 
 T = TypeVar("T")
@@ -109,6 +109,18 @@ class Cube:
                 if within:
                     target[...] = row[within]
         return out
+
+    def span(self, rows: Ints, cells: slice) -> tuple[Floats, Ints]:
+        """A flat array and offsets: flat[offsets[r] + c] is flat cell c of the r-th of these rows."""
+        size = int(np.prod(self.shape[1:]))
+        if isinstance(self._data, np.ndarray):
+            return self._data.ravel(), rows * size
+        out = np.empty((len(rows), cells.stop - cells.start))
+        with self._data.path.open("rb") as file:
+            for target, row in zip(out, rows):
+                file.seek(8 * (size * int(row) + cells.start))
+                file.readinto(target.data)
+        return out.ravel(), np.arange(len(rows)) * out.shape[1] - cells.start
 
 
 class Store:

@@ -1,0 +1,202 @@
+"""The members' cells and trajectories, cut into batches for the pair kernels."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from fmx.archive import limits
+from fmx.archive.catalog import BLOCK_VALUES
+from fmx.archive.keys import distinct
+from fmx.archive.panel import Panel
+from fmx.archive.store import Held, Store
+from fmx.archive.study import Study
+from fmx.arrays import Floats, Ints, Mask
+from fmx.errors import InputError
+from fmx.measures.distance_names import ZETA
+
+_FLOAT32_STEP = 2.4e-7
+# Batches depend on the data alone, so that sums are the same whatever the threads or the memory.
+_PAIR_WORK = 1 << 27
+PAIR_TABLE = 1 << 17
+
+
+@dataclass
+class Compared:
+    """A panel with its members."""
+
+    panel: Panel
+    members: Mask
+    """(model, the panel's groups)."""
+    usable: Held[Mask]
+    """Measuring cells that every member has, in series with a scale."""
+    zeta: Floats
+
+    @property
+    def pairs(self) -> int:
+        most = int(self.members.sum(0).max())
+        return max(1, most * (most - 1) // 2)
+
+
+@dataclass
+class Batch:
+    """Rows of flat cell indices into a panel, in order of series."""
+
+    compared: Compared
+    cells: Ints
+    """(trajectory, step)."""
+
+    def __post_init__(self) -> None:
+        panel = self.panel = self.compared.panel
+        self.series = self.cells[:, 0] // (panel.shape[1] * panel.shape[2])
+        self.group, first = distinct(self.series * panel.setting.options.per_series)
+        """Each row's index in `groups`."""
+        self._own_groups = self.series[first] * panel.setting.options.per_series
+        self.groups = self._own_groups + panel.groups.start
+        """Of the study."""
+        self.sizes = self.compared.members[:, self._own_groups].sum(0)
+
+    def load(self) -> tuple[Floats, Ints]:
+        """Values, and offsets (group, member): see `distances.compare`. Spare places repeat the first."""
+        members = self.compared.members[:, self._own_groups]
+        models = np.flatnonzero(members.any(1))
+        cells = slice(int(self.cells[:, 0].min()), int(self.cells[:, -1].max()) + 1)
+        values, offsets = self.panel.span(models, cells)
+        return values, offsets[member_order(members[models])]
+
+
+def member_order(members: Mask) -> Ints:
+    """(group, place): each group's members in order, and then its first one again."""
+    sizes = members.sum(0)
+    order = np.argsort(~members.T, axis=1, kind="stable")[:, : max(1, sizes.max())]
+    return np.where(np.arange(order.shape[1]) < sizes[:, None], order, order[:, :1])
+
+
+def pair_members(pair: Ints) -> tuple[Ints, Ints]:
+    """The places i < j of pair number j (j - 1) / 2 + i."""
+    j = ((1 + np.sqrt(1 + 8 * pair)) / 2).astype(np.int64)
+    return pair - j * (j - 1) // 2, j
+
+
+def compare_members(study: Study, members: Mask) -> list[Compared]:
+    most = int(members.sum(0).max())
+    if most > limits.MEMBERS:
+        raise InputError(
+            f"{most:,} models are tied, past the limit of {limits.MEMBERS:,} that are compared pair by"
+            " pair. Lower --eps, or choose some with --models."
+        )
+    work = partial(_survey, study.archive.store)
+    tasks = [(panel, members[:, panel.groups]) for panel in study.panels()]
+    return list(study.archive.runner.map(work, tasks, "Finding the members' cells"))
+
+
+def _survey(store: Store, task: tuple[Panel, Mask]) -> Compared:
+    panel, members = replace(task[0]), task[1]
+    usable = panel.measuring & (~np.isnan(panel.scale) & members.any(0))[:, None, None]
+    for model in () if panel.block.complete else np.flatnonzero(members.any(1)):
+        usable &= ~(np.isnan(panel.block.point.read([model])[0]) & members[model, :, None, None])
+    zeta = np.full(panel.shape[0], ZETA)
+    if panel.setting.float32:
+        first = np.flatnonzero(np.diff(panel.dates.series, prepend=-1))
+        zeta = np.fmax(
+            zeta, _FLOAT32_STEP * np.fmax.reduceat(np.abs(panel.dates.truth), first) / panel.scale
+        )
+    return Compared(replace(panel), members, store.hold(usable, usable.nbytes), zeta)
+
+
+def paths(panel: Panel, usable: Mask, kind: str) -> Iterator[Ints]:
+    """The trajectories' cells (trajectory, step), an array for each length."""
+    if kind == "revision":
+        yield from _revision_paths(panel, usable)
+        return
+    usable = usable if kind == "forecast" else usable & panel.known
+    if usable.all():
+        yield np.arange(usable.size).reshape(-1, panel.shape[2])
+        return
+    horizons = panel.core.any(1)
+    lengths = horizons.sum(1)
+    whole = usable.sum(2) == lengths[:, None]
+    for length in np.unique(lengths[lengths > 0]):
+        rows = whole & (lengths == length)[:, None]
+        yield np.flatnonzero(rows[:, :, None] & horizons[:, None, :]).reshape(-1, length)
+
+
+def _revision_paths(panel: Panel, usable: Mask) -> Iterator[Ints]:
+    chains, lengths = revision_chains(panel)
+    for length in np.unique(lengths[lengths > 0]):
+        chosen = np.flatnonzero(lengths == length)
+        last = (chains[:, chosen] >= 0).sum(0)
+        cells = chains[(last - length)[:, None] + np.arange(length), chosen[:, None]]
+        yield cells[usable.ravel()[cells].all(1)]
+
+
+def revision_chains(panel: Panel) -> tuple[Ints, Ints]:
+    """The measuring cells' chains, and how many of its last forecasts each counts with, or 0.
+
+    That is its series' commonest number of forecasts, of 2 or more, if it has so many.
+    """
+    chains = panel.chains(panel.measuring)
+    if len(chains) < 2:
+        return chains, np.zeros(chains.shape[1], np.int64)
+    sizes, series = (chains >= 0).sum(0), chains[0] // (panel.shape[1] * panel.shape[2])
+    most = len(chains)
+    seen = np.bincount(series * (most + 1) + sizes, minlength=panel.shape[0] * (most + 1))
+    usual = (most - seen.reshape(-1, most + 1)[:, :1:-1].argmax(1))[series]
+    return chains, np.where(sizes >= usual, usual, 0)
+
+
+def _batches(kind: str, compared: Compared) -> list[tuple[Compared, Ints]]:
+    panel = replace(compared.panel)
+    by_series = panel.setting.options.per_series and panel.shape[0] > 1
+    batches = []
+    for cells in paths(panel, compared.usable.get(), kind):
+        length, members = cells.shape[1], int(compared.members.any(1).sum())
+        if by_series:
+            series = cells[:, 0] // (panel.shape[1] * panel.shape[2])
+            cuts = np.flatnonzero(np.diff(series // max(1, PAIR_TABLE // compared.pairs))) + 1
+        else:
+            rows = min(
+                _PAIR_WORK // (compared.pairs * length), BLOCK_VALUES // max(1, members * length)
+            )
+            cuts = np.arange(0, len(cells), max(64, rows // 8 * 8))[1:]
+        batches += [(compared, part) for part in np.split(cells, cuts) if len(part)]
+    return batches
+
+
+class Mergeable(Protocol):
+    groups: Ints
+
+    def absorb(self, other: Self) -> None: ...
+
+
+Part = TypeVar("Part", bound=Mergeable)
+
+
+def over_trajectories(
+    study: Study, compared: list[Compared], kind: str, work: Callable[[Batch], Part], label: str
+) -> Iterator[Part]:
+    """Run on every batch of one kind of trajectory, and merge the outputs of the same groups."""
+    runner = study.archive.runner
+    batches: Iterable[tuple[Compared, Ints]] = chain.from_iterable(
+        runner.map(partial(_batches, kind), compared, label)
+    )
+    if len(compared) <= runner.workers:  # Few enough to count, for the progress bar.
+        return merged(runner.map(partial(_run, work), batches, label))
+    return merged(runner.map(partial(_run, work), batches, label, total=0))
+
+
+def _run(work: Callable[[Batch], Any], task: tuple[Compared, Ints]) -> Any:
+    compared, cells = task
+    return work(Batch(replace(compared, panel=replace(compared.panel)), cells))
+
+
+def merged(parts: Iterable[Part]) -> Iterator[Part]:
+    for _, run in groupby(parts, key=lambda part: part.groups.tobytes()):
+        whole = next(run)
+        for part in run:
+            whole.absorb(part)
+            del part
+        yield whole

@@ -1,0 +1,10 @@
+"""The distances and trajectories by name, for code that should not wait for numba."""
+
+SCALED = ("magnitude", "increment", "volatility")
+"""In units of the series' scale. The others lie from 0 to 1."""
+DISTANCES = (*SCALED, "direction", "shape", "spectral", "timing")
+TRAJECTORIES = ("forecast", "revision", "error")
+ZETA = 1e-8
+"""A change no larger than this is no movement."""
+MARGIN = 1e-9
+"""By how much a distance must pass a threshold, and one lag's score another's."""

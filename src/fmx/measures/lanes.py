@@ -1,0 +1,162 @@
+"""Eight floats that compiled code treats as one number.
+
+The pair kernels put one trajectory on each lane, so the same loop is fast for 3 members and for
+500. Numba vectorises only innermost loops, through memory; with this type, running sums stay in
+registers. LLVM turns it into whatever vector instructions the processor has.
+
+Arrays of lanes are flat float64 arrays, indexed in rows of WIDTH. `+ - * /` work lane by lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_INT32 = ir.IntType(32)
+
+
+class LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+LANES = LanesType()
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        super().__init__(manager, lanes, _VECTOR)
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    type_callable(symbol)(lambda context: lambda a, b: LANES if a == b == LANES else None)
+    lower_builtin(symbol, LanesType, LanesType)(
+        lambda context, builder, signature, args: getattr(builder, instruction)(*args)
+    )
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_operator(getattr(operator, _name), _instruction)
+
+
+def _operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)` callable from compiled code. Arrays arrive as pointers."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            values = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, packed[0]))
+            ]
+            emitted = emit(builder, *values)
+            return context.get_dummy_value() if returns == types.void else emitted
+
+        def typer(context: Any, *kinds: Any) -> Any:
+            return returns(types.StarArgTuple(kinds)), generate
+
+        typer.__name__ = emit.__name__
+        return intrinsic(typer)
+
+    return define
+
+
+def _llvm(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _row(builder: Any, data: Any, row: Any) -> Any:
+    return builder.bitcast(
+        builder.gep(data, [builder.mul(row, row.type(WIDTH))]), _VECTOR.as_pointer()
+    )
+
+
+def _pack(builder: Any, values: list[Any]) -> Any:
+    vector = _VECTOR(ir.Undefined)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, _INT32(lane))
+    return vector
+
+
+@_operation(LANES)
+def load(builder: Any, data: Any, row: Any) -> Any:
+    return builder.load(_row(builder, data, row), align=8, typ=_VECTOR)
+
+
+@_operation(types.void)
+def store(builder: Any, data: Any, row: Any, lanes: Any) -> None:
+    builder.store(lanes, _row(builder, data, row), align=8)
+
+
+@_operation(LANES)
+def gather(builder: Any, data: Any, offset: Any, index: Any, first: Any, stride: Any) -> Any:
+    """Lane i is data[offset + index[first + i * stride]]."""
+    places = [builder.add(first, builder.mul(stride, stride.type(lane))) for lane in range(WIDTH)]
+    cells = [builder.sext(builder.load(builder.gep(index, [at])), offset.type) for at in places]
+    start = builder.gep(data, [offset])
+    return _pack(builder, [builder.load(builder.gep(start, [cell])) for cell in cells])
+
+
+@_operation(LANES)
+def splat(builder: Any, value: Any) -> Any:
+    if isinstance(value.type, ir.IntType):
+        value = builder.sitofp(value, ir.DoubleType())
+    return _pack(builder, [value] * WIDTH)
+
+
+@_operation(LANES)
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _llvm(builder, f"llvm.fmuladd.v{WIDTH}f64", a, b, c)
+
+
+@_operation(LANES)
+def root(builder: Any, lanes: Any) -> Any:
+    return _llvm(builder, f"llvm.sqrt.v{WIDTH}f64", lanes)
+
+
+@_operation(LANES)
+def size(builder: Any, lanes: Any) -> Any:
+    """The absolute value."""
+    return _llvm(builder, f"llvm.fabs.v{WIDTH}f64", lanes)
+
+
+@_operation(LANES)
+def larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_operation(LANES)
+def if_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+@_operation(types.int64)
+def count_above(builder: Any, a: Any, b: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(WIDTH))
+    return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+
+def _fold(builder: Any, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine halves until one value is left: the order, and so the rounding, is fixed."""
+    while (half := lanes.type.count // 2) > 0:
+        picks = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))
+        lanes = combine(*(builder.shuffle_vector(lanes, lanes, pick) for pick in picks))
+    return builder.extract_element(lanes, _INT32(0))
+
+
+@_operation(types.float64)
+def total(builder: Any, lanes: Any) -> Any:
+    return _fold(builder, lanes, builder.fadd)
+
+
+@_operation(types.float64)
+def highest(builder: Any, lanes: Any) -> Any:
+    return _fold(builder, lanes, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
