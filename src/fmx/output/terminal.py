@@ -79,11 +79,15 @@ def render_summary(result: Result, file: TextIO, table_name: str | None = None) 
     The text has the width and the colours that suit `file`.
     """
     body: list[RenderableType]
+    summaries = import_module(f"fmx.output.summaries.{result.command}")
     if table_name:
         frame = result.table(table_name)
-        body = [table(frame, {column: column for column in frame.columns}, most=60)]
+        # A table too wide for a terminal names the columns to show.
+        chosen = getattr(summaries, "TABLE_COLUMNS", {}).get(table_name)
+        body = [table(frame, chosen or {column: column for column in frame.columns}, most=60)]
+        body += [line(("--format csv gives every column.", "dim"))] * bool(chosen)
     else:
-        body = list(import_module(f"fmx.output.summaries.{result.command}").summary(result))
+        body = list(summaries.summary(result))
     terminal = console(file)
     with terminal.capture() as capture:
         for phrase in result.assumed:
