@@ -10,6 +10,8 @@ from fmx.errors import InputError
 from fmx.frames import without_nan
 from fmx.wording import one_of
 
+JSON_FORMAT = 1
+"""The version of a result's JSON, which `check` reads back as a baseline."""
 Tables = Mapping[str, Callable[[], pl.DataFrame | pl.LazyFrame]]
 
 

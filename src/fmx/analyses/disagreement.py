@@ -206,16 +206,22 @@ class Disagreement:
         )
 
 
-def _tally_trajectories(
-    kind: str, thresholds: Floats, lead: int, timing: bool, batch: Batch
-) -> Tally:
+def compare_batch(kind: str, thresholds: Floats, lead: int, timing: bool, batch: Batch) -> Any:
+    """`distances.compare` on a batch, with thresholds for its own groups."""
     from fmx.measures.distances import compare
 
-    panel, thresholds = batch.panel, thresholds[batch.groups]
-    found = compare(
+    panel = batch.panel
+    return compare(
         *batch.load(), batch.sizes, batch.cells, batch.group, panel.truth if kind == "error" else None,
         panel.scale[batch.series], batch.compared.zeta[batch.series], thresholds, lead, timing,
     )  # fmt: skip
+
+
+def _tally_trajectories(
+    kind: str, thresholds: Floats, lead: int, timing: bool, batch: Batch
+) -> Tally:
+    panel, thresholds = batch.panel, thresholds[batch.groups]
+    found = compare_batch(kind, thresholds, lead, timing, batch)
     first = np.flatnonzero(np.diff(batch.group, prepend=-1))
     exists = np.arange(len(DISTANCES)) < (len(DISTANCES) if batch.cells.shape[1] > 1 else 1)
     above = found.largest > (thresholds + MARGIN)[batch.group if len(first) > 1 else 0]

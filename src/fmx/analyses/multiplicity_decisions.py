@@ -44,7 +44,8 @@ def decisions_table(found: Disagreement, best_mase: Floats) -> pl.DataFrame:
     )
 
 
-def _sums(batch: Batch) -> _Sums:
+def decision_rows(batch: Batch) -> Floats:
+    """(3, measure, trajectory): the total, the number and the largest."""
     panel = batch.panel
     values, offsets = batch.load()
     start = panel.dates.earlier(panel.grid.date.ravel()[batch.cells[:, 0]].astype(np.int64), 1)
@@ -66,6 +67,11 @@ def _sums(batch: Batch) -> _Sums:
             by_row[0, index, rows] = np.where(skipped, 0.0, measure[0]) + measure[1:].sum(0)
             by_row[1, index, rows] = len(measure) - skipped
             by_row[2, index, rows] = np.fmax.reduce(measure, 0)
+    return by_row
+
+
+def _sums(batch: Batch) -> _Sums:
+    by_row = decision_rows(batch)
     firsts = np.flatnonzero(np.diff(batch.group, prepend=-1))
     sums = np.concatenate(
         [np.add.reduceat(by_row[:2], firsts, 2), np.fmax.reduceat(by_row[2:], firsts, 2)]

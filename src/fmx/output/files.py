@@ -16,11 +16,10 @@ import polars as pl
 from fmx.errors import InputError
 from fmx.frames import column
 from fmx.output.text import cell, markdown_text
-from fmx.result import Result
+from fmx.result import JSON_FORMAT, Result
 from fmx.version import __version__
 from fmx.wording import listing
 
-JSON_FORMAT = 1
 ARCHIVE_FORMATS = {
     ".parquet": "parquet",
     ".pq": "parquet",
