@@ -1,6 +1,8 @@
-"""The indices of a full [series, origin, horizon] block, worked out by plain loops."""
+"""Indices of a full [series, origin, horizon] block by plain loops, and an archive to revise."""
 
 import numpy as np
+import polars as pl
+from helpers import long_frame, random_arrays
 
 from fmx.measures.smoothing import Chains
 
@@ -29,3 +31,16 @@ def truths(rng, shape, stride=1):
     for path in targets(shape, stride):
         truth[tuple(zip(*path))] = rng.normal()
     return truth
+
+
+def quantile_archive(seed=0, **shape):
+    """A long archive with point forecasts and three quantiles, each with noise of its own."""
+    forecasts, observed, _ = random_arrays(seed, **shape)
+    rng = np.random.default_rng(seed + 1)
+    quantiles = [
+        long_frame(forecasts + shift + rng.uniform(-0.4, 0.4, forecasts.shape)).with_columns(
+            quantile=pl.lit(level)
+        )
+        for level, shift in ((0.1, -1), (0.5, 0), (0.9, 1))
+    ]
+    return pl.concat([long_frame(forecasts, observed), *quantiles], how="diagonal")

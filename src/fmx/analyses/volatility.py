@@ -9,12 +9,12 @@ import polars as pl
 
 from fmx.analyses.common import (
     STUDY_OPTIONS,
-    group_column,
     make_result,
     model_names,
     model_table,
     open_study,
 )
+from fmx.analyses.trajectories import revision_chains
 from fmx.analyses.volatility_revisions import largest_revisions
 from fmx.analyses.volatility_sums import (
     Meter,
@@ -22,10 +22,12 @@ from fmx.analyses.volatility_sums import (
     quantiles_of,
     require_revisions,
     scored_levels,
+    spread_table,
+    steadiest_first,
 )
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study
-from fmx.arrays import Floats, Ints, ratio
+from fmx.arrays import Ints, ratio
 from fmx.measures.revisions import Moves, autocorrelation, flip_flop, lag_moments, total
 from fmx.result import Result, Tables
 
@@ -59,12 +61,6 @@ def measure_volatility(study: Study) -> Arrays:
     """The columns of the `models` table, each (model, group). NaN where there is no revision."""
     quantiles = bool(len(scored_levels(study)))
     return _figures(study.totals(partial(_sums, False), "Measuring revisions", quantiles))
-
-
-def steadiest_first(figures: Arrays) -> Floats:
-    """What orders the models: sEV, or sFPC where truths are lacking."""
-    sev: Floats = figures["sev"]
-    return np.where(np.isnan(sev), figures["sfpc"], sev)
 
 
 def _sums(by_horizon: bool, panel: Panel) -> Callable[[Forecasts], Arrays]:
@@ -112,20 +108,14 @@ def _along_targets(meter: Meter) -> Callable[[Moves], Arrays]:
 
 def _complete_paths(panel: Panel) -> tuple[Ints, Ints, Ints]:
     """Revision trajectories of K >= 3 that all models have: cells (step, path), K and series."""
-    chains = panel.chains(panel.measuring)
-    if len(chains) < 3:
-        return np.zeros((0, 0), np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64)
-    sizes, series = (chains >= 0).sum(0), chains[0] // (panel.shape[1] * panel.shape[2])
-    tally = np.bincount(
-        series * (len(chains) + 1) + sizes, minlength=panel.shape[0] * (len(chains) + 1)
-    )
-    usual = len(chains) - tally.reshape(panel.shape[0], -1)[:, :1:-1].argmax(1)
-    chosen = np.flatnonzero((sizes >= usual[series]) & (usual[series] >= 3))
-    lengths = usual[series[chosen]]
-    steps_back = np.minimum(np.arange(lengths.max(initial=0))[:, None], lengths - 1)
-    paths = chains[sizes[chosen] - 1 - steps_back, chosen]
-    whole = panel.common.ravel()[paths].all(0)
-    return np.compress(whole, paths, 1), lengths[whole], series[chosen][whole]
+    chains, lengths = revision_chains(panel)
+    chosen = np.flatnonzero(lengths >= 3)
+    lengths, last = lengths[chosen], (chains >= 0).sum(0)[chosen] - 1
+    steps_back = np.minimum(np.arange(lengths.max(initial=1))[:, None], lengths - 1)
+    paths = chains.take((last - steps_back) * chains.shape[1] + chosen)
+    whole = panel.common.take(paths).all(0)
+    series = paths[0, whole] // (panel.shape[1] * panel.shape[2])
+    return np.compress(whole, paths, 1), lengths[whole], series
 
 
 def _figures(sums: Arrays) -> Arrays:
@@ -154,14 +144,6 @@ def _models(study: Study) -> pl.DataFrame:
 def _horizons(study: Study) -> pl.DataFrame:
     sums = study.totals(partial(_sums, True), "Measuring horizons", bool(len(study.levels)))
     return spread_table(study, "horizon", study.archive.horizons, _figures(sums))
-
-
-def spread_table(study: Study, axis: str, labels: Any, columns: Arrays) -> pl.DataFrame:
-    """A row for each kept model, group and label with a figure, from (model, group, label)."""
-    figures = [~np.isnan(values) for values in columns.values() if values.dtype.kind == "f"]
-    group, model, at = np.nonzero((np.any(figures, 0) & study.kept[..., None]).swapaxes(0, 1))
-    keys = group_column(study, group) | {"model": model_names(study, model), axis: labels[at]}
-    return pl.DataFrame(keys | {name: values[model, group, at] for name, values in columns.items()})
 
 
 def _quantiles(study: Study) -> pl.DataFrame:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+import polars as pl
 
+from fmx.analyses.common import group_column, model_names
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study
 from fmx.arrays import Floats, Mask, ratio
@@ -154,3 +157,17 @@ def headline(sums: Arrays) -> Arrays:
         "sev": ratio(sums["excess"], sums["revised_truth"]),
         "scrps": ratio(sums["loss"], sums["truth"]),
     }
+
+
+def steadiest_first(figures: Arrays) -> Floats:
+    """What orders the models: sEV, or sFPC where truths are lacking."""
+    sev: Floats = figures["sev"]
+    return np.where(np.isnan(sev), figures["sfpc"], sev)
+
+
+def spread_table(study: Study, axis: str, labels: Any, columns: Arrays) -> pl.DataFrame:
+    """A row for each kept model, group and label with a figure, from (model, group, label)."""
+    figures = [~np.isnan(values) for values in columns.values() if values.dtype.kind == "f"]
+    group, model, at = np.nonzero((np.any(figures, 0) & study.kept[..., None]).swapaxes(0, 1))
+    keys = group_column(study, group) | {"model": model_names(study, model), axis: labels[at]}
+    return pl.DataFrame(keys | {name: values[model, group, at] for name, values in columns.items()})

@@ -65,12 +65,13 @@ class Objective:
         self, forecasts: Floats, levels: Floats, revisions: Revisions, chains: Chains, pooled: bool
     ) -> None:
         self.revisions, self.chains, self.pooled = revisions, chains, pooled
-        self.levels = levels[:, None, None, None]
+        self.levels = np.nan_to_num(levels)[..., None, None]
         raw = Moves(np.nan_to_num(forecasts), revisions)
         self.raw = raw.new
-        self.known = revisions.cells * (1.0 if revisions.known is None else revisions.known)
+        known = revisions.cells * (1.0 if revisions.known is None else revisions.known)
+        self.known = known * ~np.isnan(levels)[..., None, None]
         # Series are aligned by their origins' rank from the end.
-        scored = self.known.max(-1).astype(np.int64)
+        scored = known.max(-1).astype(np.int64)
         self.period = np.maximum(scored[:, ::-1].cumsum(-1)[:, ::-1] - 1, 0)
         periods = scored.sum(-1)
         self.fit = np.zeros_like(periods) if pooled else np.arange(len(periods))
@@ -145,11 +146,12 @@ def fit_alphas(
 ) -> Floats:
     """Fit alphas [model, fit, horizon] to forecasts [model, level, series, origin, horizon].
 
-    There is one fit if `pooled`, else one for each series. Only the cells of `revisions` are read.
+    `levels` is [level, series], with NaN for a level to ignore. There is one fit if `pooled`, else
+    one for each series. Only the cells of `revisions` are read.
     Alpha is 1 at a horizon where they show no revision, and wherever smoothing does not pay.
     """
     objective = Objective(forecasts, levels, revisions, chains, pooled)
-    evidence = (revisions.revised * objective.known).any(1)
+    evidence = (revisions.revised * objective.known).any((0, 2))
     if pooled:
         evidence = evidence.any(0, keepdims=True)
     best = np.ones((len(forecasts), *evidence.shape))
@@ -178,3 +180,15 @@ def fit_alphas(
         direction = ratio(momentum, np.sqrt(power / (1 - 0.8 ** (step + 1))), 0.0)
         alphas = np.clip(alphas - 0.2 * pace * direction, LOWEST_ALPHA, 1)
     return best
+
+
+def priority_sample(sizes: Floats, keep: int, seed: int) -> Floats:
+    """Weights, `keep` of them not 0, under which a sum over the sample is unbiased for the whole.
+
+    Large items are likelier to be kept (Duffield, Lund and Thorup 2007). Each has some chance,
+    since a series of zeros can still have errors.
+    """
+    sizes = sizes + (0.1 * sizes.mean() or 1)
+    priority = sizes / (1 - np.random.default_rng(seed).random(len(sizes)))
+    threshold = np.sort(priority)[-keep - 1]
+    return np.where(priority > threshold, np.maximum(1, threshold / sizes), 0.0)

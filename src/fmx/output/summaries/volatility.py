@@ -11,6 +11,17 @@ from fmx.output.text import number, percent
 from fmx.result import Result
 from fmx.wording import count
 
+_NAMES: dict[str, Column] = {"series": "series", "model": "model"}
+_MAIN: dict[str, Column] = {"sev": "sEV", "sfpc": "sFPC", "masc": "MASC", "scrps": "sCRPS"}
+_ALL = _NAMES | _MAIN | {"rmssc": "RMSSC", "flip_flop": "flip-flop"}
+TABLE_COLUMNS: dict[str, dict[str, Column]] = {
+    "models": _ALL,
+    "series": _ALL,
+    "horizons": _NAMES | {"horizon": "horizon"} | _MAIN | {"n": "n"},
+    "quantiles": _NAMES | {"quantile": ("quantile", "{:g}".format)} | _MAIN | {"n": "n"},
+    "revisions": _NAMES | {key: key for key in ("time", "horizon", "old", "new", "truth")},
+}
+
 
 def summary(result: Result) -> Iterator[RenderableType]:
     models = result.table("models")

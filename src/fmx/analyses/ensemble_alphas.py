@@ -1,0 +1,114 @@
+"""Alphas as a plain table (model, horizon, alpha, and perhaps series), to save and to read back."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fmx.analyses.common import model_names
+from fmx.archive.study import Study
+from fmx.arrays import Floats
+from fmx.errors import InputError
+from fmx.wording import count, listing
+
+
+def alphas_table(study: Study, alphas: Floats) -> pl.DataFrame:
+    """From (model, series or 1, horizon)."""
+    archive = study.archive
+    by_series = study.options.per_series or alphas.shape[1] > 1
+    shape = (len(alphas), len(archive.series) if by_series else 1, len(archive.horizons))
+    series, model, horizon = np.nonzero(
+        np.broadcast_to(study.kept[..., None], shape).swapaxes(0, 1)
+    )
+    columns = {
+        "model": model_names(study, model),
+        "horizon": archive.horizons[horizon],
+        "alpha": np.broadcast_to(alphas, shape)[model, series, horizon],
+    }
+    return pl.DataFrame(({"series": archive.series.gather(series)} if by_series else {}) | columns)
+
+
+def read_alphas(study: Study, given: Any) -> Floats:
+    """(model, series or 1, horizon), with 1 wherever the table is silent."""
+    archive = study.archive
+    source = str(given) if isinstance(given, str | os.PathLike) else "The table of alphas"
+    way = "Give a table that --save-alphas wrote."
+    try:
+        rows = _read(given)
+        keys = [key for key in ("series", "model") if key in rows.columns]
+        for missing in [name for name in ("model", "horizon", "alpha") if name not in rows.columns]:
+            raise InputError(f"{source} has no {missing} column. {way}")
+        rows = rows.select(
+            pl.col(keys).cast(pl.String),
+            pl.col("horizon").cast(pl.Int64),
+            pl.col("alpha").cast(pl.Float64),
+        ).unique(maintain_order=True)
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError, KeyError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"Cannot read {source}: {str(error).splitlines()[0]}. {way}") from error
+    for problem, bad in (
+        ("an alpha outside (0, 1]", ~rows["alpha"].is_between(0, 1, "right").fill_null(False)),
+        ("two alphas", rows.drop("alpha").is_duplicated()),
+    ):
+        for row in rows.filter(bad).head(1).to_dicts():
+            where = f"model '{row['model']}' at horizon {row['horizon']}"
+            raise InputError(f"{source} has {problem} for {where}. {way}")
+
+    known = {"model": pl.Series(archive.models), "series": archive.series}
+    places = rows.select(
+        *(_position(key, known[key]) for key in keys),
+        pl.col("horizon").replace_strict(
+            archive.horizons, range(len(archive.horizons)), default=None
+        ),
+        "alpha",
+    ).drop_nulls()
+    if places.is_empty():
+        raise InputError(
+            f"{source} has no alpha for this archive's {' and '.join(keys)} names and horizons."
+            " Fit new ones with --tune."
+        )
+    shape = (len(archive.models), len(archive.series) if "series" in keys else 1)
+    alphas = np.full((*shape, len(archive.horizons)), np.nan)
+    series = places["series"].to_numpy() if "series" in keys else 0
+    alphas[places["model"].to_numpy(), series, places["horizon"].to_numpy()] = places["alpha"]
+    _note_gaps(study, np.isnan(alphas))
+    return np.nan_to_num(alphas, nan=1.0)
+
+
+def _read(given: Any) -> pl.DataFrame:
+    if not isinstance(given, str | os.PathLike):
+        return given.collect() if isinstance(given, pl.LazyFrame) else pl.DataFrame(given)
+    path = Path(given)
+    with path.open("rb") as file:
+        start = file.read(6)
+    if start.startswith(b"PAR1"):
+        return pl.read_parquet(path, glob=False)
+    if start == b"ARROW1":
+        return pl.read_ipc(path.read_bytes())
+    if start.startswith(b"{"):
+        return pl.DataFrame(json.loads(path.read_bytes())["rows"])
+    separator = "\t" if ".tsv" in path.name.lower() else ","
+    return pl.read_csv(path, separator=separator, infer_schema=False, glob=False)
+
+
+def _position(key: str, names: pl.Series) -> pl.Expr:
+    """In CSV, a name that a spreadsheet would run was saved behind an apostrophe."""
+    spellings = (pl.col(key), pl.col(key).str.strip_prefix("'"))
+    numbers = pl.int_range(len(names), eager=True)
+    return pl.coalesce(name.replace_strict(names, numbers, default=None) for name in spellings)
+
+
+def _note_gaps(study: Study, missing: Any) -> None:
+    archive = study.archive
+    models, series, horizons = (missing.all(axes) for axes in ((1, 2), (0, 2), (0, 1)))
+    gaps = [f"model {listing(pl.Series(archive.models).filter(models))}"] if models.any() else []
+    gaps += [f"series {study.series_names(series)}"] if series.any() else []
+    gaps += [f"horizon {listing(archive.horizons[horizons])}"] if horizons.any() else []
+    if others := int(missing[~models][:, ~series][..., ~horizons].sum()):
+        gaps.append(count(others, "single combination"))
+    if gaps:
+        study.notes.append(f"Not smoothed, with no saved alpha: {'; '.join(gaps)}.")
