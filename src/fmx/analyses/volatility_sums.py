@@ -146,6 +146,9 @@ class Meter:
 
     def finish(self, sums: Arrays) -> Arrays:
         """Give every sum a model axis, and all of the archive's horizons."""
+        if self.by_horizon and not self.panel.setting.options.per_series:
+            # Pooling the series now spares copies that are as large as a few origins.
+            sums = {name: values.sum(-2, keepdims=True) for name, values in sums.items()}
         whole = dict(zip(sums, np.broadcast_arrays(*sums.values())))
         return {k: self.panel.widen(v) for k, v in whole.items()} if self.by_horizon else whole
 

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fmx.errors import InputError, missing_extra
 
 Item = TypeVar("Item")
@@ -25,6 +27,9 @@ class Runner:
             raise InputError(f"--threads is {threads}. Give 1 or more.")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.workers = threads or cores or 1
+        # glibc gives freed memory back to the system until it has freed one block this large.
+        # Faulting numpy's temporaries in afresh for every chunk would double a pass's time.
+        np.empty(1 << 24, np.uint8)
         self._progress = progress
         self._client = None
         if scheduler:
