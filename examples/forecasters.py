@@ -36,15 +36,25 @@ class Forecaster:
 
 
 def fit_regressor(
-    estimator: BaseEstimator, lags: int, strategy: str, train: np.ndarray, horizon: int
+    estimator: BaseEstimator,
+    lags: int,
+    strategy: str,
+    train: np.ndarray,
+    horizon: int,
+    trending: bool = True,
 ) -> Predictor:
     """Regress on the last `lags` values, less their mean so that a trend stays in range.
 
-    A direct model learns all horizons at once; a recursive one feeds its own output back.
+    A direct model learns all horizons at once; a recursive one feeds its own output back. Where the
+    series is not `trending`, the training mean is taken off instead, so forecasts can return to it.
     """
+
+    def level_of(windows: np.ndarray) -> np.ndarray:
+        return windows.mean(axis=1, keepdims=True) if trending else train.mean()
+
     outputs = horizon if strategy == "direct" else 1
     rows = sliding_window_view(train, lags + outputs)
-    rows = rows - rows[:, :lags].mean(axis=1, keepdims=True)
+    rows = rows - level_of(rows[:, :lags])
     spread = rows.std()
     inputs, targets = rows[:, :lags] / spread, rows[:, lags:].squeeze() / spread
     with warnings.catch_warnings():
@@ -55,9 +65,29 @@ def fit_regressor(
         path = sliding_window_view(values, lags)[origins - lags + 1]
         while path.shape[1] < lags + horizon:
             recent = path[:, -lags:]
-            level = recent.mean(axis=1, keepdims=True)
+            level = level_of(recent)
             ahead = model.predict((recent - level) / spread).reshape(len(origins), -1)
             path = np.hstack([path, level + spread * ahead])
+        return path[:, lags:]
+
+    return predict
+
+
+def fit_sampled(
+    model: Forecaster, lags: int, seed: int, train: np.ndarray, horizon: int
+) -> Predictor:
+    """One sampled path: feed back each one-step forecast plus a drawn out-of-sample error.
+
+    `model` must read no more than the last `lags` values.
+    """
+    errors = held_out_errors(model, train, 1).ravel()
+    step = model.fit(train, 1)
+
+    def predict(values: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        path = sliding_window_view(values, lags)[origins - lags + 1]
+        ends = np.arange(lags - 1, path.size, lags)  # the windows, laid end to end as one series
+        for shocks in np.random.default_rng(seed).choice(errors, (horizon, len(origins), 1)):
+            path = np.hstack([path, step(path[:, -lags:].ravel(), ends) + shocks])
         return path[:, lags:]
 
     return predict
@@ -129,13 +159,12 @@ def make_pool(
     return pool
 
 
-def residual_quantiles(model: Forecaster, history: np.ndarray, horizon: int) -> np.ndarray:
-    """Quantiles (level, horizon) of the errors on the end of the history, fitted on its start."""
+def held_out_errors(model: Forecaster, history: np.ndarray, horizon: int) -> np.ndarray:
+    """The errors (origin, horizon) on the end of the history, fitted on its start."""
     cut = len(history) - max(int(CALIBRATION_SHARE * len(history)), horizon + 4)
     origins = np.arange(cut - 1, len(history) - horizon)
     truths = sliding_window_view(history, horizon)[origins + 1]
-    errors = truths - model.fit(history[:cut], horizon)(history, origins)
-    return np.quantile(errors, LEVELS, axis=0)
+    return truths - model.fit(history[:cut], horizon)(history, origins)
 
 
 def backtest(
@@ -145,13 +174,16 @@ def backtest(
     horizon: int,
     n_origins: int,
     n_test: int | None = None,
+    levels: Sequence[float] = LEVELS,
+    stride: int = 1,
 ) -> pl.DataFrame:
     """Forecast from the last `n_origins` origins, with models fitted once, before the first.
 
     Times are positions in `values`. The last `n_test` origins, by default half, are the test. The
-    others are validation, less those whose targets pass the first test origin.
+    others are validation, less those whose targets pass the first test origin. A quantile is the
+    point forecast plus that quantile of the model's held-out errors.
     """
-    origins = np.arange(len(values) - horizon - n_origins, len(values) - horizon)
+    origins = len(values) - horizon - 1 - stride * np.arange(n_origins)[::-1]
     history, first_test = values[: origins[0]], origins[-n_test if n_test else n_origins // 2]
     origins = origins[(origins + horizon <= first_test) | (origins >= first_test)]
     origin, step = np.repeat(origins, horizon), np.tile(np.arange(1, horizon + 1), len(origins))
@@ -167,7 +199,9 @@ def backtest(
     blocks = []
     for model in pool:
         point = model.fit(history, horizon)(values, origins)
-        offsets = [0.0, *residual_quantiles(model, history, horizon)]
+        offsets = [0.0]
+        if levels:
+            offsets += list(np.quantile(held_out_errors(model, history, horizon), levels, axis=0))
         blocks += [
             cells.with_columns(
                 model=pl.lit(model.name),
@@ -177,7 +211,7 @@ def backtest(
                 family=pl.lit(model.family),
                 seed=pl.lit(model.seed, pl.Int64),
             )
-            for level, offset in zip((None, *LEVELS), offsets)
+            for level, offset in zip((None, *levels), offsets)
         ]
     past = values[: origins[0] + 1]
     blocks.append(pl.DataFrame({"time": np.arange(len(past)), "truth": past}))
