@@ -104,8 +104,9 @@ def _series(archive: Archive, study: Study | None) -> pl.DataFrame:
 def _describe_block(block: Block) -> pl.DataFrame:
     grid = block.grid.get()
     exists = grid.date >= 0
-    origins = exists.any(2).sum(1)
-    series, row = np.nonzero(exists.any(2)[:, 1:])
+    windows = np.asarray(exists.any(2))
+    origins = windows.sum(1)
+    series, row = np.nonzero(windows[:, 1:])
     strides = pl.DataFrame({"series": series, "stride": np.diff(grid.origin_tick)[series, row]})
     usual = strides.group_by("series").agg(pl.col("stride").mode().min())
     table = pl.DataFrame(

@@ -8,56 +8,64 @@ from fmx.errors import InputError
 from fmx.readers.reading import Reading
 from fmx.readers.source import OTHER
 from fmx.readers.table import FILE
+from fmx.readers.table import reading as reporting
 from fmx.wording import listing
 
 
 def explain(clash: Clash, reading: Reading, catalog: Catalog) -> InputError:
     keys, show = clash.keys, reading.clock.show
+    everywhere = set.intersection(*(set(s.frame.collect_schema()) for s in reading.forecasts))
     place = f"series '{catalog.series[keys['series']]}'"
-    if clash.kind != "truth" or "time" not in keys:
+    if "origin" in everywhere and (clash.kind != "truth" or "time" not in keys):
         place += f", origin {show(keys['origin'])}"
     by_time = "time" in keys and (clash.kind == "truth" or "horizon" not in keys)
     place += f", time {show(keys['time'])}" if by_time else f", horizon {keys['horizon']}"
-    files, differing = _rows_behind(clash, reading, catalog)
+    files, differing = _rows_behind(clash, reading, catalog, everywhere)
     sources = reading.forecasts + reading.truths
     where = listing(files or dict.fromkeys(source.name for source in sources), 3)
-    pair = "{} and {}".format(*sorted([clash.first, clash.second]))
+    first, second = sorted([clash.first, clash.second])
+    way = _way_out(clash.kind, differing, everywhere)
 
     if clash.kind == "split":
-        return InputError(f"{where}: {place} is in two different splits. Give each cell one split.")
-    if clash.kind == "time":
-        pair = f"{show(clash.first)} and {show(clash.second)}"
-        return InputError(f"{where}: {place} has two different target times, {pair}. Correct one.")
-    if clash.kind == "truth":
-        way = (
-            "If they belong to different series, name every series column with --column series=A,B."
-        )
-        if differing:
-            way = f"The rows differ in '{differing[0]}': if so do the series, add it to --column series=."
-        elif not all("time" in source.frame.collect_schema() for source in reading.forecasts):
-            way += " If targets were counted with the wrong step, pass --step."
-        return InputError(f"{where}: {place} has two different truths, {pair}. Correct one. {way}")
+        problem = f"{place} is in two different splits"
+    elif clash.kind == "time":
+        problem = f"{place} has two different target times, {show(first)} and {show(second)}"
+    elif clash.kind == "truth":
+        problem = f"{place} has two different truths, {first} and {second}"
+    else:
+        model, variant = divmod(keys["channel"], catalog.variants)
+        problem = f"model '{catalog.models[model]}' has two different {catalog.describe(variant)}"
+        problem += f" for {place}: {first} and {second}"
+    return InputError(f"{where}: {problem}. {way}")
 
-    model, variant = divmod(keys["channel"], catalog.variants)
-    way = "Remove one, or name a missed series or model column with --column."
+
+def _way_out(kind: str, differing: list[str], keys: set[str]) -> str:
     if differing:
-        way = (
-            f"The rows differ in '{differing[0]}': add it to --column series=... or --column model=...,"
-            " or choose one value with --where."
+        options = "--column series=..." + " or --column model=..." * (kind == "forecast")
+        return (
+            f"The rows differ in {listing(map(repr, differing), 3)}: add what tells them apart to"
+            f" {options}, or choose one value with --where."
         )
-    elif not all("origin" in source.frame.collect_schema() for source in reading.forecasts):
-        way = "There is no origin column: name it with --column origin=NAME."
-    kind = catalog.describe(variant)
-    return InputError(
-        f"{where}: model '{catalog.models[model]}' has two different {kind} for {place}: {pair}. {way}"
-    )
+    if kind == "split":
+        return "Give each cell one split."
+    if kind == "truth":
+        way = "Correct one, or name a missed series column with --column series=NAME[,NAME]."
+        return way + " If targets were counted with the wrong step, pass --step." * (
+            "time" not in keys
+        )
+    if "origin" not in keys:
+        return "There is no origin column: name it with --column origin=NAME."
+    return "Remove one, or name a missed series or model column with --column."
 
 
-def _rows_behind(clash: Clash, reading: Reading, catalog: Catalog) -> tuple[list[str], list[str]]:
-    """The files that hold the clashing forecast rows, and the other columns in which they differ."""
-    wanted: dict[str, object] = dict(clash.keys) | {
-        "series": catalog.series_keys[clash.keys["series"]]
-    }
+def _rows_behind(
+    clash: Clash, reading: Reading, catalog: Catalog, keys: set[str]
+) -> tuple[list[str], list[str]]:
+    """The files that hold the clashing forecast rows, and the other columns that differ there."""
+    wanted: dict[str, object] = {name: v for name, v in clash.keys.items() if name in keys}
+    wanted["series"] = catalog.series_keys[clash.keys["series"]]
+    if clash.kind == "time":
+        del wanted["time"]
     if "channel" in clash.keys:
         model, variant = divmod(clash.keys["channel"], catalog.variants)
         wanted["model"] = catalog.models[model]
@@ -68,10 +76,12 @@ def _rows_behind(clash: Clash, reading: Reading, catalog: Catalog) -> tuple[list
     for source in reading.forecasts:
         have = source.frame.collect_schema()
         same = [pl.col(name).eq_missing(value) for name, value in wanted.items() if name in have]
-        others = [name for name in have if name.startswith(OTHER)]
-        rows = source.frame.filter(same).select(FILE, *others).head(1000).collect()
+        others = [n for n, dtype in have.items() if n.startswith(OTHER) and dtype != pl.Object]
+        query = source.frame.filter(same).select(FILE, *others).head(1000)
+        with reporting(source.name):
+            rows = query.collect()
         files += rows[FILE].cast(pl.String).unique().sort().to_list()
         differing += [name.removeprefix(OTHER) for name in others if rows[name].n_unique() > 1]
     if clash.kind == "truth" and files:
         files += [source.name for source in reading.truths]
-    return list(dict.fromkeys(files)), differing
+    return list(dict.fromkeys(files)), list(dict.fromkeys(differing))

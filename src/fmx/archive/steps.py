@@ -30,7 +30,7 @@ Step = tuple[int, int]
 
 
 def parse_step(step: str | int, clock: Clock) -> Step:
-    match = re.fullmatch(r"(\d*)\s*([a-z]*)", str(step).strip().lower())
+    match = re.fullmatch(r"(\d{0,9})\s*([a-z]*)", str(step).strip().lower())
     times = int(match[1] or 1) if match else 0
     if match and times and not clock.dated and match[1] and not match[2]:
         return FIXED, times
@@ -67,7 +67,7 @@ class Steps:
         """Times counted in their series' unit: microseconds, days, business days or months."""
         if not self.unit.any():
             return times
-        days = self._days(series, times)
+        days = self.days(series, times)
         if (self.unit == DAYS).all():
             return days
         unit = self.unit[series]
@@ -77,6 +77,13 @@ class Steps:
         out[business] = 5 * week + np.minimum(weekday, 4)
         out[monthly] = _month_of(days[monthly])
         return out
+
+    def last_reached(self, series: Ints, times: Ints) -> Ints:
+        """Like `coordinates`, but a time of day counts as the last step that it has reached."""
+        if not self.unit.any():
+            return times
+        is_daily = np.isin(self.unit, (DAYS, BUSINESS_DAYS))[series]
+        return self.coordinates(series, times - is_daily * (DAY // 2 - HOUR))
 
     def advance(self, series: Ints, times: Ints, count: Ints) -> Ints:
         """The times so many steps later, at the same time of day."""
@@ -98,66 +105,92 @@ class Steps:
             unit == FIXED, times + units, self.clock.from_wall(later * DAY + time_of_day)
         )
 
-    def _days(self, series: Ints, times: Ints) -> Ints:
+    def days(self, series: Ints, times: Ints) -> Ints:
         # Counting from noon, an hour's shift in a UTC copy of local midnights changes no day.
         return (self.clock.wall(times) + self.noon[series]) // DAY
 
 
+class _Runs:
+    """Reductions over each series' run of sorted rows."""
+
+    def __init__(self, series: Ints, count: int) -> None:
+        bounds = starts(series, count)
+        self.first = np.minimum(bounds[:-1], len(series) - 1)
+        self._filled = np.flatnonzero(np.diff(bounds))
+        self.has_next = np.append(series[1:] == series[:-1], False)
+
+    def gaps(self, values: Ints) -> Ints:
+        """To the series' next row; _NONE on its last."""
+        return np.where(self.has_next, np.diff(values, append=0), _NONE)
+
+    def least(self, values: Ints) -> Ints:
+        out = np.full(len(self.first), _NONE)
+        out[self._filled] = np.minimum.reduceat(values, self.first[self._filled])
+        return out
+
+    def always(self, holds: Mask) -> Mask:
+        out = np.ones(len(self.first), bool)
+        out[self._filled] = np.logical_and.reduceat(holds, self.first[self._filled])
+        return out
+
+    def in_every_gap(self, holds: Mask) -> Mask:
+        return self.always(holds | ~self.has_next)
+
+
 def infer_steps(series: Ints, times: Ints, count: int, clock: Clock, pinned: Step | None) -> Steps:
-    """The longest step that puts all of a series' times, which are sorted and distinct, on a grid."""
-    bounds = starts(series, count)
-    first = np.minimum(bounds[:-1], len(times) - 1)
-    noon = DAY // 2 - clock.wall(times[first]) % DAY if len(times) else np.zeros(count, np.int64)
-    steps = Steps(clock, np.zeros(count, np.int64), np.zeros(count, np.int64), noon)
+    """The longest step that puts all of a series' times, sorted and distinct, on one grid."""
+    steps = Steps(clock, *np.zeros((3, count), np.int64))
     if pinned:
         steps.unit[:], steps.length[:] = pinned
     if not len(times):
         return steps
-    same = np.append(series[1:] == series[:-1], False)
+    runs = _Runs(series, count)
+    steps.noon = DAY // 2 - clock.wall(times[runs.first]) % DAY
+    if pinned:
+        if pinned[0] >= MONTHS:
+            steps.unit[:] = _month_unit(runs, steps.days(series, times))
+        return steps
 
-    def gaps(values: Ints) -> Ints:
-        return np.where(same, np.diff(values, append=0), _NONE)
-
-    def least(values: Ints) -> Ints:
-        return np.where(np.diff(bounds) > 1, np.minimum.reduceat(values, first), _NONE)
-
-    def always(holds: Mask) -> Mask:
-        return np.logical_and.reduceat(holds, first)
-
-    between = gaps(times)
-    shortest = least(between)
+    between = runs.gaps(times)
+    shortest = runs.least(between)
     daily = clock.dated & (shortest >= DAY - HOUR) & (shortest < _NONE)
-    if daily.any() or (steps.unit == MONTHS).any():
-        days, drift = np.divmod(clock.wall(times) + noon[series], DAY)
-        between = gaps(days)
-        shortest = least(between)
-        monthly = steps.unit == MONTHS
-        if not pinned:
-            daily &= always(np.abs(drift - DAY // 2) <= HOUR)
-            steps.unit[daily] = DAYS
-            weekly_breaks = daily & (shortest == 1) & ~always((between == 1) | ~same)
-            if weekly_breaks.any():
-                weekday = (days + 3) % 7
-                crosses_weekend = same & (weekday + np.minimum(between, 7) >= 7)
-                steps.unit[weekly_breaks & always(weekday < 5) & ~always(~crosses_weekend)] = (
-                    BUSINESS_DAYS
-                )
-            monthly = daily & (shortest >= 25)
-        if monthly.any():
-            month = _month_of(days)
-            ends = always(_first_day(month + 1) == days + 1)
-            if not pinned:
-                same_day = always((gaps(days - _first_day(month)) == 0) | ~same)
-                evenly = always((between % shortest[series] == 0) | ~same)
-                monthly &= (least(gaps(month)) > 0) & (same_day | ends | ~evenly)
-            steps.unit[monthly] = np.where(ends, MONTH_ENDS, MONTHS)[monthly]
-        between = gaps(steps.coordinates(series, times))
-        shortest = least(between)
-    if not pinned:
-        steps.length = np.where(shortest < _NONE, shortest, 0)
-        uneven = np.flatnonzero(same & (between != steps.length[series]))
-        np.gcd.at(steps.length, series[uneven], between[uneven])
+    if daily.any():
+        days, drift = np.divmod(clock.wall(times) + steps.noon[series], DAY)
+        daily &= runs.always(np.abs(drift - DAY // 2) <= HOUR)
+        steps.unit[daily] = _calendar_unit(runs, series, days)[daily]
+        between = runs.gaps(steps.coordinates(series, times))
+        shortest = runs.least(between)
+    steps.length = np.where(shortest < _NONE, shortest, 0)
+    uneven = np.flatnonzero(runs.has_next & (between != steps.length[series]))
+    np.gcd.at(steps.length, series[uneven], between[uneven])
     return steps
+
+
+def _calendar_unit(runs: _Runs, series: Ints, days: Ints) -> Ints:
+    """Days, business days or months, for series whose times are whole days apart."""
+    between = runs.gaps(days)
+    shortest = runs.least(between)
+    unit = np.full(len(shortest), DAYS)
+    broken = (shortest == 1) & ~runs.in_every_gap(between == 1)
+    if broken.any():
+        weekday = (days + 3) % 7
+        within_a_week = runs.in_every_gap(weekday + np.minimum(between, 7) < 7)
+        unit[broken & runs.always(weekday < 5) & ~within_a_week] = BUSINESS_DAYS
+    monthly = (shortest >= 25) & (shortest < _NONE)
+    if monthly.any():
+        month, month_unit = _month_of(days), _month_unit(runs, days)
+        same_day = runs.in_every_gap(runs.gaps(days - _first_day(month)) == 0)
+        # Every fourth week is not a month, but each month's last weekday is.
+        evenly = runs.in_every_gap(between % np.maximum(shortest, 1)[series] == 0)
+        monthly &= runs.least(runs.gaps(month)) > 0
+        monthly &= same_day | (month_unit == MONTH_ENDS) | ~evenly
+        unit[monthly] = month_unit[monthly]
+    return unit
+
+
+def _month_unit(runs: _Runs, days: Ints) -> Ints:
+    at_end = _first_day(_month_of(days) + 1) == days + 1
+    return np.where(runs.always(at_end), MONTH_ENDS, MONTHS)
 
 
 def _month_of(days: Ints) -> Ints:

@@ -70,9 +70,10 @@ def _from_pandas(data: Any) -> pl.DataFrame:
         for name, dtype in data.dtypes.items():
             if isinstance(dtype, pd.PeriodDtype):
                 data[name] = data[name].dt.to_timestamp()
-            elif isinstance(zone := getattr(dtype, "tz", None), timezone):
-                if zone.utcoffset(None).seconds % 3600:  # Polars has no such zone.
-                    data[name] = data[name].dt.tz_convert("UTC")
+            zone = getattr(dtype, "tz", None)
+            if isinstance(zone, timezone) and zone.utcoffset(None).seconds % 3600:
+                # Polars has no zone such as +05:30.
+                data[name] = data[name].dt.tz_convert("UTC")
         return pl.from_pandas(data)
     except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
         raise InputError(

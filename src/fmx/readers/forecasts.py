@@ -40,6 +40,7 @@ def to_sources(
 
     def history(raw: pl.LazyFrame) -> pl.LazyFrame:
         named = keys | {"series": tidy_name(keys["series"])}
+        assert is_history is not None
         rows = raw.filter(is_history).with_columns(**typed)
         return _select(rows, {role: named[role] for role in ("series", "time", "truth")})
 

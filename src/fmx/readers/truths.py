@@ -72,8 +72,8 @@ def _time_column(table: Table, roles: Roles, series: list[str]) -> str | None:
     for name in index:
         if not is_counter(table, name):
             return name
-    if name := find(table, *_CALENDAR_NAMES):
-        return name
+    if word := find(table, *_CALENDAR_NAMES):
+        return word
     others = [name for name in table.schema if name not in index and name not in series]
     free = unused(table, roles)
     if others and others[0] in free and not is_numeric(table, others[0]):

@@ -39,7 +39,7 @@ def _is_model(table: Table, name: str) -> bool:
     if KNOWN_NAMES.get(plain(name), "forecast") != "forecast":
         return False  # A second name for a key, such as `actual` beside `y`.
     # A model that failed everywhere is still a model, with no coverage.
-    is_empty = table.schema[name] in (pl.String, pl.Null) and first_cells(table, name).is_empty()
+    is_empty = table.schema[name] in (pl.String, pl.Null) and not len(first_cells(table, name))
     return is_empty or is_numeric(table, name)
 
 

@@ -1,0 +1,82 @@
+"""A block's dates and windows, counted in each series' own steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fmx.archive.keys import distinct
+from fmx.archive.steps import Step, Steps, infer_steps
+from fmx.arrays import Floats, Ints
+from fmx.readers.clock import Clock
+
+TICK_SPAN = 1 << 40
+"""More ticks than any series has, so that series x TICK_SPAN + tick sorts by series, then time."""
+
+
+@dataclass
+class Dates:
+    """Every time that is a target or has a truth, sorted by series and time."""
+
+    series: Ints
+    time: Ints
+    tick: Ints
+    """Steps since the series' first date. Holidays are not steps."""
+    truth: Floats
+
+    @property
+    def key(self) -> Ints:
+        return self.series * TICK_SPAN + self.tick
+
+    def earlier(self, index: Ints, steps: int) -> Floats:
+        """The truths exactly so many steps before these dates; NaN where there is none."""
+        key = self.key
+        wanted, found = key[index] - steps, np.maximum(index - steps, 0)
+        after_gap = np.flatnonzero(key[found] != wanted)
+        found.flat[after_gap] = np.searchsorted(key, wanted.flat[after_gap])
+        return np.where(key[found] == wanted, self.truth[found], np.nan)
+
+
+@dataclass
+class Windows:
+    """The runs of sorted cells that share a series and an origin."""
+
+    first: Ints
+    """Each one's first cell."""
+    sizes: Ints
+    series: Ints
+    origin: Ints
+
+    @staticmethod
+    def of(series: Ints, origin: Ints) -> "Windows":
+        begins = np.ones(len(series), bool)
+        begins[1:] = (series[1:] != series[:-1]) | (origin[1:] != origin[:-1])
+        first = np.flatnonzero(begins)
+        return Windows(first, np.diff(first, append=len(series)), series[first], origin[first])
+
+    @property
+    def last(self) -> Ints:
+        return self.first + self.sizes - 1
+
+
+@dataclass
+class BlockSeries:
+    """A block's series, numbered from 0, and the clock that their times are on."""
+
+    names: pl.Series
+    clock: Clock
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def name(self, series: int | np.integer) -> str:
+        return f"series '{self.names[int(series)]}'"
+
+    def steps(self, series: Ints, times: Ints, pinned: Step | None = None) -> Steps:
+        """From times that are sorted and distinct."""
+        return infer_steps(series, times, len(self), self.clock, pinned)
+
+    def steps_of_any(self, series: Ints, times: Ints) -> Steps:
+        """From times in any order."""
+        rows = distinct(series, times)[1]
+        return self.steps(series[rows], times[rows])
