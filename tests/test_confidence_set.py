@@ -69,11 +69,11 @@ def test_rounding_does_not_tell_models_apart():
     assert p_values(np.zeros((3, 20))).tolist() == [1, 1, 1]
 
 
-@given(st.integers(10, 5000), st.integers(1, 50))
-def test_batches_span_twice_the_overlap_and_use_every_origin(origins, overlap):
+@given(st.integers(10, 5000), st.integers(1, 50), st.sampled_from([0.01, 0.05, 0.1]))
+def test_batches_span_twice_the_overlap_and_use_every_origin(origins, overlap, level):
     count = batch_count(origins, overlap)
-    enough = origins >= confidence.origins_needed(overlap)
-    assert (count >= confidence.FEWEST_BATCHES) == enough
+    enough = origins >= confidence.origins_needed(overlap, level)
+    assert (count >= confidence.fewest_batches(level)) == enough
     if enough:
         lengths = batch_losses(np.ones((1, origins)), count)
         assert lengths.min() >= 2 * overlap

@@ -92,6 +92,8 @@ def test_duplicates_and_exact_ties():
 def test_too_few_origins_are_refused_with_the_number_needed(tmp_path):
     long_frame(*uneven(origins=29)[:2]).write_parquet(path := tmp_path / "a.parquet")
     assert_refused(cli("rashomon", path, "--rule", "mcs"), "needs 30 origins", "has 29")
+    assert_refused(cli("rashomon", path, "--rule", "mcs", "--level", "0.05"), "needs 36 origins")
+    assert_refused(cli("rashomon", path, "--rule", "mcs", "--level", "0"), "--level is 0")
 
 
 def test_a_short_series_is_left_out_and_named():

@@ -17,13 +17,18 @@ from fmx.wording import count
 
 def set_p_values(study: Study, scoring: Scoring, scored: Mask) -> Floats:
     """(model, group). NaN for a model that is not scored, and for a series that is too short."""
+    if not 0.01 <= study.options.level < 1:
+        raise InputError(
+            f"--level is {study.options.level:g}. Give from 0.01 to under 1, such as 0.1."
+        )
+    fewest = confidence.fewest_batches(study.options.level)
     p_values = np.full(scored.shape, np.nan)
     origins, overlaps, batches = np.zeros((3, study.groups), np.int64)
     flips = cache(partial(confidence.sign_flips, seed=study.options.seed))
     for group, losses, overlap in _observations(study, scoring):
         origins[group], overlaps[group] = losses.shape[1], overlap
         batches[group] = number = confidence.batch_count(losses.shape[1], overlap)
-        if number >= confidence.FEWEST_BATCHES and (models := scored[:, group]).any():
+        if number >= fewest and (models := scored[:, group]).any():
             summed = confidence.batch_losses(losses[models], number)
             p_values[models, group] = confidence.confidence_p_values(summed, flips(number))
     _explain(study, np.asarray(scored.any(0)), origins, overlaps, batches)
@@ -62,11 +67,11 @@ def _origin_sums(
 
 
 def _explain(study: Study, scored: Mask, origins: Ints, overlaps: Ints, batches: Ints) -> None:
-    short = scored & (batches < confidence.FEWEST_BATCHES)
+    short = scored & (batches < confidence.fewest_batches(study.options.level))
     if short.any():
         group = int(np.where(short, origins, -1).argmax())
         overlap, side = int(overlaps[group]), " validation" * study.has_split
-        needs = f"{confidence.origins_needed(overlap):,}{side} origins"
+        needs = f"{confidence.origins_needed(overlap, study.options.level):,}{side} origins"
         needs += f" where {overlap} windows overlap" * (overlap > 1)
         if not (scored & ~short).any():
             has = "no series has over" if study.options.per_series else "the archive has"

@@ -13,15 +13,19 @@ from fmx.arrays import Floats, Ints, ratio
 
 LEVEL = 0.10
 DRAWS = 1000
-FEWEST_BATCHES = 5  # with 4, one draw in 8 repeats the data, so no p-value can be under LEVEL
 PLENTY_OF_BATCHES = 10
 ROUNDING = 1e-12
 SAME_STATISTIC = 1e-9
 
 
-def origins_needed(overlap: int) -> int:
+def fewest_batches(level: float = LEVEL) -> int:
+    """Of n batches' flips, 2 in 2^n repeat the data, so no p-value can be much under that."""
+    return max(5, math.floor(2 - math.log2(level)))
+
+
+def origins_needed(overlap: int, level: float = LEVEL) -> int:
     """The fewest origins that can tell models apart when `overlap` windows overlap."""
-    return FEWEST_BATCHES * 2 * overlap
+    return fewest_batches(level) * 2 * overlap
 
 
 def batch_count(origins: int, overlap: int) -> int:
@@ -45,7 +49,7 @@ def sign_flips(count: int, seed: int, draws: int = DRAWS) -> Floats:
 
 
 def confidence_p_values(batches: Floats, flips: Floats) -> Floats:
-    """Each model's p-value. The confidence set is the models with p >= LEVEL.
+    """Each model's p-value. The confidence set is the models with p >= the level.
 
     batches (model, batch), flips (draw, batch) -> (model,).
 
