@@ -120,7 +120,7 @@ def test_bounds_match_their_formulas(known):
 
 
 def test_sweep_repeats_the_statistics_at_each_eps():
-    archive = fmx.load(random_archive(models=8))
+    archive = fmx.load(random_archive(models=8, origins=40))
     sweep = fmx.multiplicity(archive).table("sweep")
     assert sweep["members"].n_unique() > 2
     for (eps,), rows in sweep.group_by("eps"):

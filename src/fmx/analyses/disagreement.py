@@ -231,9 +231,8 @@ def _tally_trajectories(
         np.maximum.reduceat(found.largest, first),
     )  # fmt: skip
     if kind == "forecast":
-        order = np.lexsort((-found.largest[:, lead], batch.group))
         most = TOP_ORIGINS_A_SERIES if panel.setting.options.per_series else TOP_ORIGINS
-        top = order[np.arange(len(order)) - first[batch.group] < most]
+        top = _top_rows(found.largest[:, lead], batch.group, most)
         tally.origins = pl.DataFrame(
             {
                 "group": batch.groups[batch.group[top]],
@@ -245,6 +244,15 @@ def _tally_trajectories(
             | dict(zip(DISTANCES, np.where(exists, found.largest[top], np.nan).T))
         )
     return tally
+
+
+def _top_rows(values: Floats, group: Ints, most: int) -> Ints:
+    """The rows of each group's largest values, largest first. `group` is sorted."""
+    rows = np.arange(len(values))
+    if group[-1] == 0 and len(values) > most:
+        rows = np.flatnonzero(values >= np.partition(values, -most)[-most])
+    rows = rows[np.lexsort((-values[rows], group[rows]))]
+    return rows[np.arange(len(rows)) - np.searchsorted(group[rows], group[rows]) < most]
 
 
 def _cell_ranges(compared: Compared, horizons: int) -> list[slice]:

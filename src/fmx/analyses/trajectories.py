@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -194,9 +194,12 @@ def _run(work: Callable[[Batch], Any], task: tuple[Compared, Ints]) -> Any:
 
 
 def merged(parts: Iterable[Part]) -> Iterator[Part]:
-    for _, run in groupby(parts, key=lambda part: part.groups.tobytes()):
-        whole = next(run)
-        for part in run:
+    whole = None
+    for part in parts:
+        if whole is not None and np.array_equal(whole.groups, part.groups):
             whole.absorb(part)
-            del part
-        yield whole
+        else:
+            yield from [] if whole is None else [whole]
+            whole = part
+        del part
+    yield from [] if whole is None else [whole]

@@ -25,6 +25,7 @@ from fmx.measures.distance_names import DISTANCES, MARGIN
 from fmx.measures.lanes import (
     WIDTH,
     count_above,
+    differing_digits,
     gather,
     if_above,
     larger,
@@ -40,6 +41,8 @@ from fmx.measures.lanes import (
 COUNT = len(DISTANCES)
 MAGNITUDE, INCREMENT, VOLATILITY, DIRECTION, SHAPE, SPECTRAL, TIMING = range(COUNT)
 LAGS_AT_ONCE = 4
+SIGNS_PER_ROW = 26  # As base-4 digits, in the 52 bits of a float.
+_CACHE_ROWS = 1 << 13  # Half of a usual second-level cache.
 
 # A member's features: sections of n + LAGS_AT_ONCE rows, and then of one row for each lag k.
 # The head is u[: n - k] and the tail is u[k:], both of the unit trajectory.
@@ -135,24 +138,23 @@ def _compare(  # type: ignore[no-untyped-def]
                 store(features, at + t, value * load(inverse, batch))
             _prepare(features, at, n, lags, load(zeta, batch), waves)
 
-        top, pair = batch * (COUNT + 1), 0
-        for j in range(1, sizes[group]):
-            for i in range(j):
-                _distances(features, i * pitch, j * pitch, n, lags, scratch)
-                farthest = load(largest, top + COUNT)
-                farthest = if_above(
-                    load(scratch, lead), load(largest, top + lead), splat(pair), farthest
-                )
-                store(largest, top + COUNT, farthest)
-                out = (group * pairs + pair) * COUNT
-                for kind in range(COUNT):
-                    distance = load(scratch, kind) * load(live, batch)
-                    totals[out + kind] += total(distance)
-                    over[out + kind] += count_above(
-                        distance, splat(thresholds[group * COUNT + kind])
-                    )
-                    store(largest, top + kind, larger(distance, load(largest, top + kind)))
-                pair += 1
+        # A tile of members stays in the cache while all later members are compared with it.
+        top, tile = batch * (COUNT + 1), max(1, _CACHE_ROWS // pitch)
+        for low in range(0, sizes[group], tile):
+            for j in range(low + 1, sizes[group]):
+                for i in range(low, min(low + tile, j)):
+                    _distances(features, i * pitch, j * pitch, n, lags, scratch)
+                    pair = j * (j - 1) // 2 + i
+                    leading, record = load(scratch, lead), load(largest, top + lead)
+                    farthest = if_above(leading, record, splat(pair), load(largest, top + COUNT))
+                    store(largest, top + COUNT, farthest)
+                    for kind in range(COUNT):
+                        distance = load(scratch, kind) * load(live, batch)
+                        threshold = splat(thresholds[np.uint64(group * COUNT + kind)])
+                        out = np.uint64((group * pairs + pair) * COUNT + kind)
+                        totals[out] += total(distance)
+                        over[out] += count_above(distance, threshold)
+                        store(largest, top + kind, larger(distance, load(largest, top + kind)))
 
 
 @kernel
@@ -161,14 +163,14 @@ def _prepare(features, at, n, lags, zeta, waves):  # type: ignore[no-untyped-def
     zero, one, section = splat(0.0), splat(1.0), n + LAGS_AT_ONCE
     signs, unit, by_lag = at + SIGN * section, at + UNIT * section, at + BY_LAG * section
     variation, level = zero, load(features, at)
-    for t in range(1, n):
-        move = load(features, at + t) - load(features, at + t - 1)
-        store(
-            features,
-            signs + t,
-            if_above(move, zeta, one, if_above(zero - move, zeta, zero - one, zero)),
-        )
-        variation, level = variation + size(move), level + load(features, at + t)
+    for first in range(1, n, SIGNS_PER_ROW):
+        digits = zero
+        for t in range(first, min(first + SIGNS_PER_ROW, n)):
+            move = load(features, at + t) - load(features, at + t - 1)
+            digit = if_above(move, zeta, one, if_above(zero - move, zeta, one + one, zero))
+            digits = multiply_add(digits, splat(4.0), digit)
+            variation, level = variation + size(move), level + load(features, at + t)
+        store(features, signs + 1 + first // SIGNS_PER_ROW, digits + splat(2.0**52))
     store(features, signs, variation * splat(1 / max(1, n - 1)))
     level = level * splat(1 / n)
 
@@ -231,10 +233,10 @@ def _distances(features, u, v, n, lags, out):  # type: ignore[no-untyped-def]
         gap = load(features, u + t) - load(features, v + t)
         magnitude = multiply_add(gap, gap, magnitude)
         increment = multiply_add(gap - before, gap - before, increment)
-        turn = load(features, u + signs + t) - load(features, v + signs + t)
-        direction = if_above(size(turn), zero, direction + one, direction)
         apart = load(features, u + unit + t) - load(features, v + unit + t)
         shape, before = multiply_add(apart, apart, shape), gap
+    for row in range(signs + 1, signs + 1 + (n + SIGNS_PER_ROW - 2) // SIGNS_PER_ROW):
+        direction = direction + differing_digits(load(features, u + row), load(features, v + row))
     for frequency in range(1, n // 2 + 1):
         apart = load(features, u + spectrum + frequency) - load(features, v + spectrum + frequency)
         spectral = multiply_add(apart, apart, spectral)

@@ -144,6 +144,16 @@ def count_above(builder: Any, a: Any, b: Any) -> Any:
     return builder.ctpop(builder.zext(bits, ir.IntType(64)))
 
 
+@_operation(LANES)
+def differing_digits(builder: Any, a: Any, b: Any) -> Any:
+    """In how many base-4 digits two whole numbers from 2^52 to 2^53 differ."""
+    words = ir.VectorType(ir.IntType(64), WIDTH)
+    bits = builder.xor(builder.bitcast(a, words), builder.bitcast(b, words))
+    either = builder.or_(bits, builder.lshr(bits, words([1] * WIDTH)))
+    marks = builder.and_(either, words([0x5555555555555555] * WIDTH))
+    return builder.sitofp(_llvm(builder, f"llvm.ctpop.v{WIDTH}i64", marks), _VECTOR)
+
+
 def _fold(builder: Any, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
     """Combine halves until one value is left: the order, and so the rounding, is fixed."""
     while (half := lanes.type.count // 2) > 0:
