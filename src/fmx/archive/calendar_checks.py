@@ -43,7 +43,8 @@ def _are_shifted(block: BlockSeries, dates: Dates, one: Mask, other: Mask) -> Ma
     both = block.steps(dates.series, dates.time)
     unit, other_unit, joint_unit = (np.minimum(s.unit, MONTHS) for s in (ours, theirs, both))
     alternate = (joint_unit == unit) & (2 * both.length == ours.length)
-    return (unit == other_unit) & (ours.length == theirs.length) & ~alternate
+    one_grid = (joint_unit == unit) & (both.length == ours.length)
+    return (unit == other_unit) & (ours.length == theirs.length) & ~alternate & ~one_grid
 
 
 def one_date_a_step(block: BlockSeries, dates: Dates, steps: Steps) -> None:
