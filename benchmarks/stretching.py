@@ -18,6 +18,7 @@ import fmx
 
 EPS = 0.05
 NARROW = 0.9
+MIN_ORIGINS = 20
 KEYS = ["series", "horizon", "model"]
 KNOTS = np.linspace(0.05, 0.95, 10)
 SIZES = np.r_[0, np.geomspace(0.01, 1.5, 60)]
@@ -71,7 +72,7 @@ def rivals(path: Path) -> pl.DataFrame:
         n = (front["split"] == "validation").sum()
         narrow = bool(f[:n].std() < NARROW * y[:n].std())
         for method, new in (
-            ("quantile blend", quantile_blend(f, y[:n])),
+            ("quantile blend", quantile_blend(f, y[:n]) if n >= MIN_ORIGINS else f[n:]),
             ("hindsight", hindsight(f[n:], y[n:], f[:n].mean())),
         ):
             gain, cost = (
@@ -82,12 +83,21 @@ def rivals(path: Path) -> pl.DataFrame:
     return pl.DataFrame(rows, [*KEYS, "method", "realism_gain", "mse_cost", "narrow"], orient="row")
 
 
+def stretched(archive: fmx.Archive, fits: pl.DataFrame, plain: bool) -> pl.DataFrame:
+    """An archive that is too short to fit on counts as no gain at no cost."""
+    try:
+        return fmx.stretch(archive, eps=EPS, plain=plain).table("fronts")
+    except fmx.InputError as refusal:
+        print(f"{archive.series[0]}: {refusal}", file=sys.stderr)
+        return fits.select(KEYS).unique().with_columns(realism_gain=0.0, mse_cost=0.0)
+
+
 def study(path: Path) -> pl.DataFrame:
     archive, others = fmx.load(path), rivals(path)
     picks = fmx.frontier(archive, eps=EPS, pool="none").table("picks").rename({"accurate": "model"})
     tables = {
-        "stretch": fmx.stretch(archive, eps=EPS).table("fronts"),
-        "stretch --plain": fmx.stretch(archive, eps=EPS, plain=True).table("fronts"),
+        "stretch": stretched(archive, others, plain=False),
+        "stretch --plain": stretched(archive, others, plain=True),
         "another model": picks.with_columns(
             realism_gain="test_realism_gain", mse_cost="test_mse_cost"
         ),
@@ -120,12 +130,14 @@ def show(title: str, fits: pl.DataFrame, *by: str) -> None:
 def main(folder: Path) -> None:
     fits = pl.concat(map(study, sorted(folder.glob("*/*.parquet"))))
     ours = fits.filter(method="stretch")
+    fits = pl.concat([fits, fits.with_columns(half=pl.lit("both"))])
     show(
         "Each front's most accurate model on validation", fits.filter("accurate"), "half", "method"
     )
     show("Every model", fits.filter(pl.col("method") != "another model"), "half", "method")
     show("Most accurate, by whether it was too narrow", ours.filter("accurate"), "half", "narrow")
     show("Most accurate, by series", ours.filter("accurate"), "half", "series")
+    show("Every model, by series", ours, "half", "series")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ SMALL = {"sigma": 0.05, "length": 1500, "horizon": 30, "rollouts": 50}
 
 @pytest.fixture(scope="module")
 def simulation():
-    result = fmx.simulate(horizon=60, rollouts=200)
+    result = fmx.simulate(sigma=(0.01, 0.03, 0.1), horizon=60, rollouts=200)
     rows = result.forecasts().collect()
     return result.table("gap"), rows, fmx.frontier(rows)
 

@@ -57,6 +57,11 @@ def frontier_result(
             )
         one_of("--tag", tag, tags)
     found = Frontier(study, realism, pool, max_origins, blends=True)
+    if found.candidates.has_samples:
+        study.notes.append(
+            "Samples add candidates: MODEL@path is one sample path, and MODEL@blend25 is 25% of"
+            " the way to it from the samples' mean."
+        )
     choice = cache(found.choose)
     tables: dict[str, Callable[[], pl.DataFrame | pl.LazyFrame]] = {
         "models": lambda: _models(found, choice()),

@@ -61,7 +61,7 @@ class _Run:
 
 def simulate(
     *,
-    sigma: float | str | Sequence[float] = (0.01, 0.03, 0.1),
+    sigma: float | str | Sequence[float] = (0.01, 0.02, 0.05),
     length: int = 6000,
     horizon: int = 200,
     stride: int = 37,  # Far from the system's period of about 50, so origins meet every phase.

@@ -5,7 +5,7 @@ COMMAND = Command(
     help="Make an archive of oracle forecasts of the stochastic Mackey-Glass system.",
     tables=("gap",),
     options={
-        "sigma": Flag(str, "Noise levels, a series each.", "LEVELS", "0.01,0.03,0.1"),
+        "sigma": Flag(str, "Noise levels, a series each.", "LEVELS", "0.01,0.02,0.05"),
         "length": Flag(int, "Observations in each series.", "N", "6000"),
         "horizon": Flag(int, "Steps to forecast.", "N", "200"),
         "stride": Flag(int, "Steps between origins.", "N", "37"),

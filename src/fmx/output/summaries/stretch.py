@@ -42,10 +42,13 @@ def _describe(result: Result, scored: pl.DataFrame) -> Text:
         gain, cost = rows.select(pl.col("realism_gain", "mse_cost").median()).row(0)
         return trade(gain, cost, "W1")
 
-    worse = (scored["realism_gain"] < 0).sum()
-    over = (scored["mse_cost"] > result.settings["eps"]).sum()
+    worse = scored.filter(pl.col("realism_gain") < 0).height
+    over = scored.filter(pl.col("mse_cost") > result.settings["eps"]).height
     risks = f" W1 rose for {worse:,} of the {scored.height:,}, and MSE passed the"
     risks += f" {100 * result.settings['eps']:g}% tolerance for {over:,}."
+    if 4 * max(worse, over) > scored.height and result.settings["fitted"]:
+        risks += " Those are better left as they were."
+        risks += " --plain gains less and risks less." * (not result.settings["plain"])
     if result.settings["per_series"]:
         best = scored.unique("series", keep="first")
         sentence = f"{opening} each series' most accurate model gives a median {median(best)}."
