@@ -67,26 +67,29 @@ class Calendar:
         checks.truths_meet_targets(block, dates, date, index[len(cells) :])
 
         first_target = time[windows.first]
-        steps = steps or self._steps_of_dates(block, dates, windows, first_target)
-        anchor = _set_ticks(dates, steps)
+        steps = ticks = steps or self._steps_of_dates(block, dates, windows, first_target)
+        anchor = _set_ticks(dates, ticks)
+        if cells.time is None and len(crowded := dates.series[dates.crowded()]):
+            # Horizons may be weeks where truths or origins are days. Ticks count the shorter.
+            finer = np.bincount(crowded, minlength=len(block)) > 0
+            ticks = steps.where(finer, block.steps(dates.series, dates.time))
+            anchor = _set_ticks(dates, ticks)
+        checks.one_date_a_step(block, dates, ticks)
+
+        owner, origin = windows.series, windows.origin
         first_tick, last_tick = dates.tick[date[windows.first]], dates.tick[date[windows.last]]
         if self.has_origins:
-            origin, owner = windows.origin, windows.series
-            origin_tick = (steps.last_reached(owner, origin) - anchor[owner]) // steps.length[owner]
-            origin_tick = np.minimum(origin_tick, first_tick - (origin < first_target))
+            origin_tick = (ticks.last_reached(owner, origin) - anchor[owner]) // ticks.length[owner]
+            origin_tick -= (origin < first_target) & (origin_tick == first_tick)
         else:
             lead = fold_leads(windows, first_tick, last_tick)
             lead = lead if horizon is None else horizon[windows.first]
-            origin = steps.advance(windows.series, first_target, -lead)
-            origin_tick = first_tick - lead
+            origin, origin_tick = steps.advance(owner, first_target, -lead), first_tick - lead
 
-        checks.one_date_a_step(block, dates, steps)
         if cells.time is not None and self.step is None:
-            exact = steps.coordinates(windows.series, first_target)
-            exact = (
-                exact - steps.coordinates(windows.series, origin) == steps.length[windows.series]
-            )
-            checks.regular(block, dates, steps, windows.series[exact & self.has_origins])
+            ahead = steps.coordinates(owner, first_target) - steps.coordinates(owner, origin)
+            one_step = self.has_origins & (ahead == steps.length[owner])
+            checks.regular(block, dates, steps, owner[one_step])
         holidays = 0
         if self.clock.dated and cells.time is not None:
             holidays = close_holidays(dates, steps, windows, origin_tick, last_tick)
@@ -120,10 +123,7 @@ class Calendar:
             lone = unknown[windows.series]
             times = np.concatenate([windows.origin[lone], first_target[lone]])
             by_lead = block.steps_of_any(np.tile(windows.series[lone], 2), times)
-            steps.unit[unknown], steps.length[unknown] = (
-                by_lead.unit[unknown],
-                by_lead.length[unknown],
-            )
+            steps = steps.where(unknown & (by_lead.length > 0), by_lead)
         if self.clock.dated:
             steps.unit[steps.length == 0] = DAYS
         steps.length[steps.length == 0] = 1

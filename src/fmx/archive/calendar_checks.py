@@ -38,18 +38,16 @@ def truths_meet_targets(block: BlockSeries, dates: Dates, targets: Ints, given: 
 
 
 def _are_shifted(block: BlockSeries, dates: Dates, one: Mask, other: Mask) -> Mask:
-    """Whether two sets of a series' dates have one step, without being its alternate steps."""
+    """Whether two sets of a series' dates have one step but fall on different days of it."""
     ours, theirs = (block.steps(dates.series[rows], dates.time[rows]) for rows in (one, other))
     both = block.steps(dates.series, dates.time)
     unit, other_unit, joint_unit = (np.minimum(s.unit, MONTHS) for s in (ours, theirs, both))
-    alternate = (joint_unit == unit) & (2 * both.length == ours.length)
-    one_grid = (joint_unit == unit) & (both.length == ours.length)
-    return (unit == other_unit) & (ours.length == theirs.length) & ~alternate & ~one_grid
+    one_calendar = (joint_unit == unit) & (2 * both.length >= ours.length)
+    return (unit == other_unit) & (ours.length == theirs.length) & ~one_calendar
 
 
 def one_date_a_step(block: BlockSeries, dates: Dates, steps: Steps) -> None:
-    shared = (dates.tick[1:] == dates.tick[:-1]) & (dates.series[1:] == dates.series[:-1])
-    for row in np.flatnonzero(shared)[:1]:
+    for row in dates.crowded()[:1]:
         misfit = _misfit(block, dates, steps, row)
         raise InputError(f"{misfit} Correct one of them, or pass another --step.")
     for row in np.flatnonzero((dates.tick < 0) | (dates.tick >= TICK_SPAN // 2))[:1]:

@@ -40,8 +40,7 @@ def steps_without_targets(
             agreed = block.steps(windows.series, windows.origin, others.pop())
         else:
             agreed = _agreeing_steps(block, windows, horizon, inline, np.flatnonzero(unknown))
-        for name in ("unit", "length", "noon"):
-            getattr(steps, name)[unknown] = getattr(agreed, name)[unknown]
+        steps = steps.where(unknown, agreed)
     _check_no_possible_holiday(block, steps, windows, given, ~unknown)
     return steps
 

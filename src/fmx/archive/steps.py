@@ -63,6 +63,11 @@ class Steps:
     noon: Ints
     """Added to a wall-clock time, brings the series' usual time of day to noon."""
 
+    def where(self, rows: Mask, other: "Steps") -> "Steps":
+        """With the other's steps for these series."""
+        pairs = ((other.unit, self.unit), (other.length, self.length), (other.noon, self.noon))
+        return Steps(self.clock, *(np.where(rows, new, old) for new, old in pairs))
+
     def coordinates(self, series: Ints, times: Ints) -> Ints:
         """Times counted in their series' unit: microseconds, days, business days or months."""
         if not self.unit.any():

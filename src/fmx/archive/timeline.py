@@ -28,6 +28,10 @@ class Dates:
     def key(self) -> Ints:
         return self.series * TICK_SPAN + self.tick
 
+    def crowded(self) -> Ints:
+        """The dates that are on the same step as the next."""
+        return np.flatnonzero((np.diff(self.tick) == 0) & (np.diff(self.series) == 0))
+
     def earlier(self, index: Ints, steps: int) -> Floats:
         """The truths exactly so many steps before these dates; NaN where there is none."""
         key = self.key

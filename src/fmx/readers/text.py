@@ -4,7 +4,7 @@ import csv
 import gzip
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 
 import polars as pl
 
@@ -53,7 +53,8 @@ def find_header(path: str, head: bytes, seen: dict[bytes, Header]) -> Header | N
 
 def read_text(paths: list[str], header: Header, keep: Keep, size: int) -> pl.LazyFrame:
     """Every column as text, so that nothing is guessed before its role is known."""
-    names = [name or f"Unnamed: {index}" for index, name in enumerate(header.names)]
+    unnamed = (name for n in count() if (name := f"Unnamed: {n}") not in header.names)
+    names = [name or next(unnamed) for name in header.names]
     scan = pl.scan_csv(
         paths,
         separator=header.separator,
