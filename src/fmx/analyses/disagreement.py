@@ -170,7 +170,7 @@ class Disagreement:
                 "tau": tau,
                 "n": n,
             }
-            | self.pair_names(tally.groups[group], tally.totals.argmax(1)[group, column])
+            | self.pair_names(tally.groups[group], _rounded(tally.totals).argmax(1)[group, column])
         )
         return rows.select(
             "group",
@@ -190,7 +190,7 @@ class Disagreement:
         wanted = (tally.n > 0) & np.isin(DISTANCES, self.distances)
         group, column, pair = np.nonzero(wanted[:, :, None] & exists[:, None, :])
         mean = ratio(tally.totals[group, pair, column], tally.n[group, column])
-        order = np.lexsort((*pair_members(pair)[::-1], -mean, column, group))
+        order = np.lexsort((*pair_members(pair)[::-1], -_rounded(mean), column, group))
         group, column, pair = group[order], column[order], pair[order]
         share = tally.over[group, pair, column] / tally.n[group, column]
         return pl.DataFrame(
@@ -215,6 +215,11 @@ def compare_batch(kind: str, thresholds: Floats, lead: int, timing: bool, batch:
         *batch.load(), batch.sizes, batch.cells, batch.group, panel.truth if kind == "error" else None,
         panel.scale[batch.series], batch.compared.zeta[batch.series], thresholds, lead, timing,
     )  # fmt: skip
+
+
+def _rounded(values: Floats) -> Ints:
+    """Keys that order non-negative sums without their last bits, so that true ties stay ties."""
+    return (np.ascontiguousarray(values).view(np.int64) + (1 << 11)) >> 12
 
 
 def _tally_trajectories(

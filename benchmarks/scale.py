@@ -1,0 +1,98 @@
+"""Run all five analyses on an archive far larger than the memory budget, and print peak memory.
+
+    python benchmarks/scale.py by-series|by-model|shuffled|one-series FOLDER [--forecasts 1e9]
+
+The first three have 12 models (8 near-ties) x 24 origins x 14 horizons and as many series as it
+takes. `by-model` is a long file per model; the other two have a column per model. `one-series` is
+1,500 near-ties x 2,000 origins x 48 horizons. A billion forecasts need about 45 GB of free disk.
+"""
+
+import argparse
+import shutil
+from pathlib import Path
+
+import make_archive
+import numpy as np
+import polars as pl
+from run import ANALYSES, timed
+from shapes import long_archive
+
+SERIES_PER_PART = 5000
+ORIGINS, HORIZONS, TIES, MODELS = 24, 14, 8, 12
+
+
+def write(order: str, folder: Path, forecasts: float) -> None:
+    (folder / "forecasts").mkdir(parents=True)
+    (folder / "history").mkdir()
+    rng = np.random.default_rng(0)
+    if order == "one-series":
+        observed, truth, models = make_archive.simulate(rng, 1, 2000, 48, 1500, 1500)
+        origin, step = np.indices(truth.shape[1:]).reshape(2, -1)
+        keys = pl.DataFrame({"origin": make_archive.HISTORY - 1 + origin, "horizon": step + 1})
+        for name, values in models:
+            keys.with_columns(forecast=values.ravel()).write_parquet(
+                folder / "forecasts" / f"{name}.parquet"
+            )
+        history = pl.DataFrame({"time": np.arange(observed.size), "truth": observed.ravel()})
+        return history.write_parquet(folder / "history" / "0.parquet")
+
+    parts = int(np.ceil(forecasts / (SERIES_PER_PART * ORIGINS * HORIZONS * MODELS)))
+    for part in range(parts):
+        rows, history = long_archive(rng, SERIES_PER_PART, ORIGINS, HORIZONS, TIES, MODELS)
+        name = pl.format("p{}{}", pl.lit(f"{part:03}"), "series").alias("series")
+        history.with_columns(name).write_parquet(folder / "history" / f"{part:03}.parquet")
+        cells = rows.height // MODELS
+        keys = rows.head(cells).drop("model", "forecast", "horizon").with_columns(name)
+        columns = {f"m{m:03}": rows["forecast"].slice(m * cells, cells) for m in range(MODELS)}
+        if order == "by-model":
+            for model, values in columns.items():
+                path = folder / "forecasts" / f"model={model}" / f"{part:03}.parquet"
+                keys.drop("truth").with_columns(forecast=values).write_parquet(
+                    path, compression="lz4", mkdir=True
+                )
+        elif order == "by-series":
+            keys.with_columns(**columns).write_parquet(
+                folder / "forecasts" / f"{part:03}.parquet", compression="lz4"
+            )
+        else:  # Deal each row to a random file now, and shuffle within the files below.
+            dealt = keys.with_columns(**columns, file=rng.integers(0, parts, cells))
+            for (file,), hand in dealt.partition_by(
+                "file", as_dict=True, include_key=False
+            ).items():
+                hand.write_parquet(
+                    folder / "dealt" / str(file) / f"{part}.parquet", compression="lz4", mkdir=True
+                )
+    for file in range(parts if order == "shuffled" else 0):
+        rows = pl.read_parquet(folder / "dealt" / str(file)).sample(
+            fraction=1, shuffle=True, seed=file
+        )
+        rows.write_parquet(folder / "forecasts" / f"{file:03}.parquet", compression="lz4")
+        shutil.rmtree(folder / "dealt" / str(file))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("order", choices=["by-series", "by-model", "shuffled", "one-series"])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--forecasts", type=float, default=1e9)
+    parser.add_argument("--memory", default="1GB")
+    parser.add_argument("--jobs", nargs="*", default=ANALYSES)
+    parser.add_argument("--write-only", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    folder = arguments.folder
+    if arguments.write_only:
+        return write(arguments.order, folder, arguments.forecasts)
+    if not folder.exists():  # Apart, or its memory would count as ours.
+        timed(__file__, arguments.order, folder, "--forecasts", arguments.forecasts, "--write-only")
+    for job in arguments.jobs:
+        output = (
+            ["-o", folder / "smoothed.parquet", "--layout", "nixtla"] if job == "ensemble" else []
+        )
+        options = ["--truth", folder / "history", "--memory", arguments.memory, *output]
+        seconds, megabytes, _ = timed("-m", "fmx", job, folder / "forecasts", *options)
+        (folder / "smoothed.parquet").unlink(missing_ok=True)
+        print(f"| {arguments.order} | {job} | {seconds:.0f} | {megabytes:,} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+"""Threads, the memory budget and the order of rows change no bit of any result."""
+
+import errno
+import gc
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import polars as pl
+import pytest
+from helpers import SAMPLE, assert_same, random_archive
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fmx
+from fmx.analyses import trajectories
+from fmx.archive import assembly, catalog, study
+from fmx.archive.keys import distinct
+
+COMMANDS = ["rashomon", "multiplicity", "frontier", "volatility", "ensemble", "stretch", "select"]
+
+
+@pytest.fixture(scope="module")
+def frame():
+    points = random_archive(models=6, series=9, origins=60, horizons=6)
+    points = points.filter(pl.int_range(pl.len()).mod(997) != 5)
+    rows = points.drop_nulls("model")
+    levels = {0.1: -1, 0.9: 1}
+    quantiles = [
+        rows.with_columns(pl.col("forecast") + shift, quantile=q) for q, shift in levels.items()
+    ]
+    return pl.concat([points, *quantiles], how="diagonal")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Cut a small archive as finely as a large one is cut."""
+    for module in (catalog, study, trajectories):
+        monkeypatch.setattr(module, "BLOCK_VALUES", 15_000 if module is catalog else 1000)
+    monkeypatch.setattr(assembly, "_BATCH_CELLS", 500)
+
+
+def tables(command, archive, **options):
+    result = getattr(fmx, command)(archive, **options)
+    return {name: result.table(name) for name in result.tables}
+
+
+@pytest.mark.parametrize("per_series", [False, True])
+@pytest.mark.parametrize("command", COMMANDS)
+def test_same_bits_in_memory_and_spilled(frame, small_blocks, command, per_series):
+    roomy = fmx.load(frame, threads=1)
+    tight = fmx.load(frame.sample(fraction=1, shuffle=True, seed=0), threads=3, memory="1MB")
+    tight.store.free = -1
+    assert len(roomy.blocks) > 3 and all(block.point.in_memory for block in roomy.blocks)
+    assert not all(block.point.in_memory and block.extras.in_memory for block in tight.blocks)
+    expected = tables(command, roomy, per_series=per_series)
+    for name, table in tables(command, tight, per_series=per_series).items():
+        assert table.equals(expected[name]), name
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_many_blocks_agree_with_one(frame, request, command):
+    expected = tables(command, frame)
+    request.getfixturevalue("small_blocks")
+    for name, table in tables(command, frame).items():
+        assert_same(table, expected[name])
+
+
+@pytest.mark.parametrize("per_series", [False, True])
+def test_one_series_cut_by_origin_agrees_with_it_whole(monkeypatch, per_series):
+    frame = random_archive(models=30, series=1, origins=700, horizons=8)
+    expected = tables("multiplicity", frame, eps=0.01, per_series=per_series)
+    monkeypatch.setattr(trajectories, "BLOCK_VALUES", 1000)
+    monkeypatch.setattr("fmx.analyses.disagreement.BLOCK_VALUES", 1000)
+    monkeypatch.setattr("fmx.analyses.disagreement.PAIR_TABLE", 10)
+    archive = fmx.load(frame, memory="1MB")
+    assert not archive.blocks[0].point.in_memory
+    for name, table in tables("multiplicity", archive, eps=0.01, per_series=per_series).items():
+        assert_same(table, expected[name])
+
+
+@given(
+    st.lists(
+        st.tuples(*[st.sampled_from([-(2**60), -7, 0, 1, 86400, 86400 * 9, 2**55 + 1])] * 3),
+        min_size=1,
+    )
+)
+def test_distinct_ranks_rows_in_sorted_order(rows):
+    ranks, first = distinct(*pl.DataFrame(rows, orient="row").to_numpy().T)
+    assert [rows[index] for index in first] == sorted(set(rows))
+    assert [rows[first[rank]] for rank in ranks] == rows
+
+
+def test_spill_is_removed_with_the_archive(tmp_path):
+    archive = fmx.load(SAMPLE, memory="16MB", spill=tmp_path)
+    assert any(tmp_path.glob("*/*"))
+    del archive
+    gc.collect()
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_full_disk_is_a_clear_error_and_leaves_nothing(tmp_path, monkeypatch):
+    opened = Path.open
+
+    def full(path, mode="r", *arguments, **options):
+        if mode in ("wb", "ab") and len(list(tmp_path.glob("*/*"))) > 2:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return opened(path, mode, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", full)
+    with pytest.raises(fmx.InputError, match=r"No space left.*--spill"):
+        fmx.load(SAMPLE, memory="1MB", spill=tmp_path)
+    gc.collect()
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_removes_spill(tmp_path, stop):
+    command = [sys.executable, "-m", "fmx", "multiplicity", SAMPLE, "--memory", "1MB"]
+    with subprocess.Popen(
+        command,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not any(tmp_path.glob("fmx-*/*")) and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert process.communicate()[1] == b""
+    assert process.returncode == 128 + stop
+    assert not any(tmp_path.glob("fmx-*"))
