@@ -226,7 +226,7 @@ class _Writer:
         self, panel: Panel, models: slice | None
     ) -> Iterator[tuple[Forecasts, Floats, Floats]]:
         rewrite = self.rewrite(panel)
-        undo = {None: np.asarray, "log": np.exp, "log1p": np.expm1}[panel.setting.options.transform]
+        undo = panel.setting.restored
         for forecasts in panel.chunks(models, extras=True):
             point, extras = rewrite(forecasts)
             yield forecasts, undo(point), undo(extras)

@@ -49,6 +49,12 @@ class Setting:
             )
         return np.log1p(values) if shift else np.log(values)
 
+    def restored(self, values: Floats) -> Floats:
+        """The inverse of `transformed`."""
+        if self.options.transform is None:
+            return values
+        return np.expm1(values) if self.options.transform == "log1p" else np.exp(values)
+
 
 @dataclass
 class SharedLevels:
