@@ -5,7 +5,7 @@ archives have one or a few, so the work grows with the models rather than with t
 """
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -22,6 +22,8 @@ from fmx.measures.pairwise import diebold_mariano, holm, loss_ratios, relative_s
 from fmx.readers.source import VALIDATION
 from fmx.wording import count
 
+_TILE_VALUES = 1 << 22
+
 
 @dataclass
 class _Shared:
@@ -29,26 +31,26 @@ class _Shared:
 
     groups: slice
     kinds: Ints
+    """Each rival's place on the second axis."""
     sums: Arrays
     overlap: Ints
 
     @property
-    def ratios(self) -> Floats:
+    def losses(self) -> Floats:
         """(group, model, rival)."""
-        return loss_ratios(finished(self.sums["loss"]).transpose(2, 0, 1)[..., self.kinds])
+        return finished(self.sums["loss"]).transpose(2, 0, 1)[..., self.kinds]
 
-    def differences(self, model: int) -> Floats:
-        """(group, rival, origin): a model's mean losses less those of each later model."""
-        rivals, kind = slice(model + 1, None), self.kinds[model]
-        own = self.sums["origins"][model, self.kinds[rivals]]
-        gaps = own - self.sums["origins"][rivals, kind]
-        return ratio(gaps, self.sums["cells"][rivals, kind]).swapaxes(0, 1)
+
+Tile = tuple[_Shared, _Shared]
+"""A run of models against themselves and all later ones, and those against the run."""
 
 
 def skill_table(study: Study, scoring: Scoring) -> pl.DataFrame:
     skill, rivals = np.full(study.kept.shape, np.nan), np.zeros(study.kept.shape, np.int64)
-    for shared in _share(study, scoring, None):
-        ratios = shared.ratios
+    everyone = slice(0, len(skill))
+    for shared in _share(study, scoring, None, _find_kinds(study, scoring), everyone, everyone):
+        losses = shared.losses
+        ratios = loss_ratios(losses, losses.mT)
         skill[:, shared.groups] = relative_skill(ratios).T
         rivals[:, shared.groups] = (~np.isnan(ratios)).sum(2).T - 1
     columns = {"relative_skill": skill, "rivals": rivals, "coverage": study.coverage}
@@ -57,9 +59,9 @@ def skill_table(study: Study, scoring: Scoring) -> pl.DataFrame:
 
 def pairs_table(study: Study, scoring: Scoring) -> pl.LazyFrame:
     timeline = line_up(study, partial(_cells, scoring), scoring.quantiles)
-    parts, untested = [], 0
-    for shared in _share(study, scoring, timeline):
-        rows = _pair_rows(study, shared)
+    kinds, parts, untested = _find_kinds(study, scoring), [], 0
+    for tiles in _tiles(partial(_share, study, scoring, timeline, kinds), kinds, timeline.length):
+        rows = _pair_rows(study, tiles)
         untested += int(rows["p_value"].is_nan().sum())
         parts.append(study.archive.store.keep(rows.lazy(), int(rows.estimated_size())))
     if untested:
@@ -70,48 +72,74 @@ def pairs_table(study: Study, scoring: Scoring) -> pl.LazyFrame:
     return pl.concat(parts)
 
 
-def _pair_rows(study: Study, shared: _Shared) -> pl.DataFrame:
+def _tiles(
+    share: Callable[[slice, slice], Iterator[_Shared]], kinds: Ints, origins: int
+) -> Iterator[Iterable[Tile]]:
+    """For each run of groups. Many kinds take many passes, in place of much memory."""
+    models = len(kinds)
+    if models * kinds.max() * origins <= _TILE_VALUES:
+        yield from ([(shared, shared)] for shared in share(slice(0, models), slice(0, models)))
+        return
+    size = max(1, _TILE_VALUES // (models * origins))
+    runs = ((slice(i, i + size), slice(i, models)) for i in range(0, models, size))
+    yield ((next(share(run, later)), next(share(later, run))) for run, later in runs)
+
+
+def _pair_rows(study: Study, tiles: Iterable[Tile]) -> pl.DataFrame:
     tests = []
-    for model in range(len(shared.kinds)):
-        differences = shared.differences(model)
-        origins = (~np.isnan(differences)).sum(-1)
-        statistic, p_value = diebold_mariano(differences, shared.overlap[:, None])
-        tests.append((origins, win_rate(differences), statistic, p_value))
-    origins, wins, statistic, p_value = (np.concatenate(part, 1) for part in zip(*tests))
-    first, second = np.triu_indices(len(shared.kinds), 1)
+    for own, theirs in tiles:
+        ratios, groups = loss_ratios(own.losses, theirs.losses.mT), own.groups
+        for model, kind in enumerate(theirs.kinds):
+            later = slice(model + 1, None)
+            gaps = (
+                own.sums["origins"][model, own.kinds[later]] - theirs.sums["origins"][later, kind]
+            )
+            gaps = ratio(gaps, theirs.sums["cells"][later, kind]).swapaxes(0, 1)
+            test = diebold_mariano(gaps, own.overlap[:, None])
+            tests.append(
+                ((~np.isnan(gaps)).sum(-1), ratios[:, model, later], win_rate(gaps), *test)
+            )
+    origins, ratios, wins, statistic, p_value = (np.concatenate(part, 1) for part in zip(*tests))
+    first, second = np.triu_indices(len(study.kept), 1)
     at = group, pair = np.nonzero(origins)
     columns = {
         "model_a": model_names(study, first[pair]),
         "model_b": model_names(study, second[pair]),
-        "loss_ratio": shared.ratios[group, first[pair], second[pair]],
+        "loss_ratio": ratios[at],
         "win_rate": wins[at],
         "p_value": holm(p_value)[at],
         "p_unadjusted": p_value[at],
         "statistic": statistic[at],
         "origins": origins[at],
     }
-    return pl.DataFrame(group_column(study, group + shared.groups.start) | columns)
+    return pl.DataFrame(group_column(study, group + groups.start) | columns)
 
 
-def _share(study: Study, scoring: Scoring, timeline: Timeline | None) -> Iterator[_Shared]:
-    """Without a timeline, only the losses are summed."""
-    gaps = study.totals(partial(_gap_digests, scoring), "Finding gaps", scoring.quantiles)["gaps"]
-    _, examples, kinds = np.unique(gaps.sum(1), return_index=True, return_inverse=True)
+def _find_kinds(study: Study, scoring: Scoring) -> Ints:
     if (~study.kept & (study.coverage > 0)).any():
-        study.notes.append(
-            "Pairs ignore --min-coverage: any two meet on the cells that they share."
-        )
-    work = partial(_shared_sums, scoring, timeline, kinds, examples)
-    parts = (
-        _Shared(
-            panel.groups,
-            kinds,
-            sums,
-            timeline.place(panel).overlap() if timeline else np.ones(1, int),
-        )
-        for panel, sums in study.by_model(work, "Comparing pairs", scoring.quantiles)
-    )
-    yield from parts if study.options.per_series else [reduce(_merge, parts)]
+        study.notes.append("Pairs ignore --min-coverage: any two meet on the cells they share.")
+    gaps = study.totals(partial(_gap_digests, scoring), "Finding gaps", scoring.quantiles)["gaps"]
+    return np.unique(gaps.sum(1), return_inverse=True)[1]
+
+
+def _share(
+    study: Study,
+    scoring: Scoring,
+    timeline: Timeline | None,
+    kinds: Ints,
+    models: slice,
+    rivals: slice,
+) -> Iterator[_Shared]:
+    """Without a timeline, only the losses are summed."""
+    _, examples, places = np.unique(kinds[rivals], return_index=True, return_inverse=True)
+    work = partial(_shared_sums, scoring, timeline, kinds, models, examples + rivals.start)
+
+    def parts() -> Iterator[_Shared]:
+        for panel, sums in study.by_model(work, "Comparing pairs", scoring.quantiles):
+            overlap = timeline.place(panel).overlap() if timeline else np.ones(1, np.int64)
+            yield _Shared(panel.groups, places, sums, overlap)
+
+    return parts() if study.options.per_series else iter([reduce(_merge, parts())])
 
 
 def _merge(total: _Shared, part: _Shared) -> _Shared:
@@ -145,29 +173,39 @@ def _gap_digests(scoring: Scoring, panel: Panel) -> Callable[[Forecasts], Arrays
 
 
 def _shared_sums(
-    scoring: Scoring, timeline: Timeline | None, kinds: Ints, examples: Ints, panel: Panel
+    scoring: Scoring,
+    timeline: Timeline | None,
+    kinds: Ints,
+    models: slice,
+    rivals: Ints,
+    panel: Panel,
 ) -> Callable[[Forecasts], Arrays]:
     cells, divisor = _cells(scoring, panel), scoring.divisor(panel)
     slots = timeline.place(panel) if timeline else None
-    has = [
-        cells & ~np.isnan(scoring.errors(panel, Forecasts(panel, slice(model, model + 1)))[0])
-        for model in examples
-    ]
     per_series = panel.setting.options.per_series
+    has = [
+        cells & ~np.isnan(scoring.errors(panel, Forecasts(panel, slice(rival, rival + 1)))[0])
+        for rival in rivals
+    ]
 
     def measure(forecasts: Forecasts) -> Arrays:
-        errors, own_kinds = scoring.errors(panel, forecasts), kinds[forecasts.models]
-        shape = (len(errors), len(has))
+        chunk = forecasts.models
+        chosen = slice(max(chunk.start, models.start), min(chunk.stop, models.stop))
+        own_kinds = kinds[chosen]
+        shape = (len(own_kinds), len(rivals))
         sums: Arrays = {"loss": np.zeros((*shape, len(cells) if per_series else 1, 2))}
         if slots:
             sums["origins"] = np.zeros((*shape, *slots.shape))
             sums["cells"] = np.zeros((*shape, *slots.shape), np.int32)
+        if not len(own_kinds):
+            return sums
+        errors = scoring.errors(panel, Forecasts(panel, chosen))
         for kind in np.unique(own_kinds):
             rows = own_kinds == kind
             own = errors[rows]
-            scaled = own / divisor
+            scaled, present = own / divisor, ~np.isnan(own[0])
             for rival, theirs in enumerate(has):
-                both = has[kind] & theirs
+                both = present & theirs
                 terms = scoring.summer(panel, both)(own)
                 sums["loss"][rows, rival] = terms if per_series else terms.sum(1, keepdims=True)
                 if slots:

@@ -56,12 +56,12 @@ def win_rate(differences: Floats) -> Floats:
     return ratio(wins, (~np.isnan(differences)).sum(-1))
 
 
-def loss_ratios(losses: Floats) -> Floats:
-    """losses[..., a, b] is a's loss on the cells that it shares with b. Gives a's over b's.
+def loss_ratios(own: Floats, theirs: Floats) -> Floats:
+    """A model's loss over its rival's, each on the cells that the two share.
 
-    Equal losses give 1, even at 0. NaN where the two share nothing, or only b's loss is 0.
+    Equal losses give 1, even at 0. NaN where the two share nothing, or only the rival's loss is 0.
     """
-    return np.where(losses == losses.mT, 1.0, ratio(losses, losses.mT))
+    return np.where(own == theirs, 1.0, ratio(own, theirs))
 
 
 def relative_skill(ratios: Floats) -> Floats:
