@@ -138,6 +138,14 @@ def test_tuning_does_not_depend_on_blocks_threads_or_memory(monkeypatch):
     assert alphas(archive, threads=3, memory="1MB").equals(whole)
 
 
+def test_tables_do_not_depend_on_threads_or_memory():
+    archive = quantile_archive(origins=30, series=5)
+    for command in (fmx.volatility, fmx.ensemble):
+        roomy, tight = command(archive, threads=1), command(archive, threads=3, memory="1MB")
+        for name in roomy.tables:
+            assert roomy.table(name).equals(tight.table(name))
+
+
 def test_a_large_archive_is_tuned_on_a_seeded_sample_of_its_latest_origins(monkeypatch):
     monkeypatch.setattr(ensemble_tuning, "SAMPLE_VALUES", 500)
     monkeypatch.setattr(ensemble_tuning, "SERIES_VALUES", 75)
@@ -158,7 +166,8 @@ def test_a_priority_sample_is_unbiased():
 
 
 @pytest.mark.parametrize(
-    ("name", "flags"), [("a.csv", []), ("a.parquet", ["--per-series"]), ("a.tsv.gz", [])]
+    ("name", "flags"),
+    [("a.csv", []), ("a.parquet", ["--per-series"]), ("a.tsv.gz", []), ("a.arrow", [])],
 )
 def test_saved_alphas_give_the_same_forecasts(tmp_path, name, flags):
     names = {"m0": "=SUM(A1)", "m1": "06"}

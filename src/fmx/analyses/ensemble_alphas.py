@@ -1,6 +1,5 @@
 """Alphas as a plain table (model, horizon, alpha, and perhaps series), to save and to read back."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
@@ -48,7 +47,7 @@ def read_alphas(study: Study, given: Any) -> Floats:
         ).unique(maintain_order=True)
     except InputError:
         raise
-    except (OSError, ValueError, TypeError, KeyError, pl.exceptions.PolarsError) as error:
+    except (OSError, ValueError, TypeError, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot read {source}: {str(error).splitlines()[0]}. {way}") from error
     for problem, bad in (
         ("an alpha outside (0, 1]", ~rows["alpha"].is_between(0, 1, "right").fill_null(False)),
@@ -89,8 +88,6 @@ def _read(given: Any) -> pl.DataFrame:
         return pl.read_parquet(path, glob=False)
     if start == b"ARROW1":
         return pl.read_ipc(path.read_bytes())
-    if start.startswith(b"{"):
-        return pl.DataFrame(json.loads(path.read_bytes())["rows"])
     separator = "\t" if ".tsv" in path.name.lower() else ","
     return pl.read_csv(path, separator=separator, infer_schema=False, glob=False)
 

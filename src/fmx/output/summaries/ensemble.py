@@ -42,8 +42,11 @@ def summary(result: Result) -> Iterator[RenderableType]:
     columns |= {"scrps_before": "sCRPS", "scrps_after": "after"}
     columns["scrps_cost"] = ("cost", _change)
     if not result.settings["per_series"]:
-        columns["coverage_before"] = ("covers", percent)
-        columns["coverage_after"] = ("after", percent)
+        shares = (pl.col("coverage_before", "coverage_after") * 100).round().cast(pl.Int64)
+        effect = effect.with_columns(shares).with_columns(
+            coverage=pl.format("{} to {}%", "coverage_before", "coverage_after")
+        )
+        columns["coverage"] = "coverage"
     yield table(effect, {k: c for k, c in columns.items() if k in effect and effect[k].count()})
 
 
@@ -93,4 +96,9 @@ def _verdict(result: Result, effect: pl.DataFrame, key: str, label: str) -> Text
         )
     if settings["method"] == "ewm":
         parts.append(" --tune fits an alpha to each model and horizon.")
+    elif settings["tune"]:
+        budget = f"{100 * settings['budget']:g}%"
+        parts.append(
+            f" On validation each cost is within {budget}; a larger --budget smooths more."
+        )
     return line(*parts)

@@ -48,11 +48,9 @@ def summary(result: Result) -> Iterator[RenderableType]:
         basis = count(levels, "quantile") if levels else "point forecasts"
         legend += " sEV: revision away from the truth or past it. sCRPS: error."
         legend += f" Both are on {basis}, as a share of the truth."
-    cells = "test cells" if result.facts["has_split"] else "cells"
+    cells = ", in the test cells" * result.facts["has_split"]
     revisions = (models.unique("series") if "series" in models else models.head(1))["n"].sum()
-    yield line(
-        (f"{legend} From {count(int(revisions), 'revision')} a model, in the {cells}.", "dim")
-    )
+    yield line((f"{legend} From {count(int(revisions), 'revision')} a model{cells}.", "dim"))
 
 
 def _overall(models: pl.DataFrame, judged: bool) -> Text:
