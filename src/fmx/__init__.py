@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from fmx.analyses.volatility import volatility as volatility
     from fmx.archive.archive import Archive as Archive
     from fmx.archive.archive import load as load
+    from fmx.output.page import save_page as save_page
+    from fmx.output.plots import save_plot as save_plot
     from fmx.result import Result as Result
 
 COMMANDS = (
@@ -42,6 +44,7 @@ COMMANDS = (
     "simulate",
 )
 _HOMES = {"load": "archive.archive", "Archive": "archive.archive", "Result": "result"}
+_HOMES |= {"save_page": "output.page", "save_plot": "output.plots"}
 _HOMES |= {name: f"analyses.{name}" for name in COMMANDS}
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from fmx.analyses.common import group_column, make_result, open_study
 from fmx.analyses.disagreement import TOP_ORIGINS_A_SERIES, Disagreement
+from fmx.analyses.excerpts import trajectories_table
 from fmx.analyses.membership import Membership, find_members, smallest, within_band
 from fmx.analyses.multiplicity_bounds import bounds_table
 from fmx.analyses.multiplicity_decisions import decisions_table
@@ -41,7 +42,8 @@ def multiplicity(
 ) -> Result:
     """Measure how the models within `eps` of the best loss disagree.
 
-    Tables: `statistics`, `decisions`, `pairs`, `origins`, `proxy`, `bounds`, `sweep`.
+    Tables: `statistics`, `decisions`, `pairs`, `origins`, `proxy`, `bounds`, `sweep`,
+    `trajectories`.
     """
     settings = _settings(tau, tau_shape, distance, trajectory)
     study = open_study(archive, options)
@@ -90,11 +92,12 @@ def multiplicity_result(
         name: partial(_by_series, study, table) for name, table in tables.items()
     }
     named["pairs"] = partial(_pairs, found, kinds)
+    named["trajectories"] = lambda: trajectories_table(found, named["origins"]())
     order = ("statistics", "decisions", "pairs", "origins", "proxy", "bounds", "sweep")
     return make_result(
         "multiplicity",
         study,
-        {name: named[name] for name in order},
+        {name: named[name] for name in (*order, "trajectories")},
         settings=settings | {"loss": membership and membership.scoring.name},
         facts=lambda: set_facts(study, membership) | {"scaled": study.has_scale},
     )

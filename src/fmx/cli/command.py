@@ -22,6 +22,8 @@ class Flag:
     short: str | None = None
     is_output: bool = False
     """Whether it names a file to write, which is checked before any work is done."""
+    prepare: Callable[[Any], None] | None = None
+    """For an output option: called with its value, or None, before any work is done."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,14 @@
 
 from fmx.cli.command import Flag
 
+
+def _check_plot(path: str | None) -> None:
+    if path is not None:
+        from fmx.output.plots import check_plot
+
+        check_plot(path)
+
+
 READING = {
     "truth": Flag(
         list[str], "Truths and history: series, time, truth; or a column a series.", "FILE"
@@ -61,5 +69,9 @@ ARCHIVE_OUTPUT = Flag(
     str, "Write the archive: .parquet, .csv or .arrow; - pipes it out.", "FILE", short="-o"
 )
 LAYOUT = Flag(str, "The written archive's layout.", default="long", choices=("long", "nixtla"))
-PLOT = {"plot": Flag(str, "Save the main chart: .png or .svg.", "FILE", is_output=True)}
+PLOT = {
+    "plot": Flag(
+        str, "Save the main chart: .png or .svg.", "FILE", is_output=True, prepare=_check_plot
+    )
+}
 CONFIG = Flag(str, "Take defaults from this file, or from none.", "FILE", "fmx.toml or pyproject.toml")

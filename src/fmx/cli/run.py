@@ -18,7 +18,7 @@ from fmx.wording import one_of
 def run(name: str, command: Command, arguments: dict[str, Any]) -> int:
     given = {key: value for key, value in arguments.items() if value is not None and value != []}
     archives = [given.pop("archives")] if command.reads_archive else []
-    output_keys = ["table", "format", "output", "layout", *command.output_options]
+    output_keys = {"table", "format", "output", "layout", *command.output_options}
     output = {key: given.pop(key, None) for key in output_keys} | {"archive": command.makes_archive}
     _check_output(
         name, command, output, [*(archives[0] if archives else []), *given.get("truth", [])]
@@ -91,3 +91,5 @@ def _check_output(name: str, command: Command, output: dict[str, Any], inputs: l
     for key, flag in command.output_options.items():
         if flag.is_output and output[key]:
             files.check_output(output[key], inputs)
+        if flag.prepare:
+            flag.prepare(output[key])

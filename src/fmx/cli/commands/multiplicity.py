@@ -4,7 +4,10 @@ from fmx.measures.distance_names import DISTANCES, TRAJECTORIES
 
 COMMAND = Command(
     help="Measure how the tied models disagree.",
-    tables=("statistics", "decisions", "pairs", "origins", "proxy", "bounds", "sweep"),
+    tables=(
+        *("statistics", "decisions", "pairs", "origins"),
+        *("proxy", "bounds", "sweep", "trajectories"),
+    ),
     options={
         **flags.SELECTION,
         "tau": Flag(

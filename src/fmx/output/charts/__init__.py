@@ -1,0 +1,1 @@
+"""Results as Altair charts, for the page and for --plot. They draw; they measure nothing."""

@@ -1,0 +1,192 @@
+"""Revisions: successive forecasts before and after smoothing, and volatility against accuracy."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from fmx.output.charts.figure import (
+    BLUE,
+    GREY,
+    HEIGHT,
+    VERMILION,
+    Figure,
+    View,
+    beside,
+    instants,
+    kinds,
+    labels,
+    measure_axis,
+    named,
+    needs_log,
+    over_series,
+    short,
+    source,
+    time_axis,
+    tips,
+)
+from fmx.output.charts.trajectories import IN_ORDER, truth_line, value_axis
+from fmx.output.text import cell
+from fmx.result import Result
+
+_SEV, _SCRPS = (
+    "Harmful revision (sEV), as a share of the truth",
+    "Error (sCRPS), as a share of the truth",
+)
+_SFPC = "Mean revision (sFPC), in percent"
+_MOST_NAMED = 45
+
+
+def successive(result: Result, table: pl.DataFrame) -> Figure:
+    """`result` is that of `ensemble`, and `table` a report's `smoothing`."""
+    figure = Figure("successive", "Successive forecasts of the same dates", "", choosers=("Show",))
+    if table.is_empty():
+        figure.caption = "No window is forecast in full by every tied model."
+        return figure
+    settings, time = result.settings, table.schema["time"]
+    how = settings["method"] + (f" at alpha {settings['alpha']:g}" if settings["alpha"] else "")
+    figure.caption = (
+        "Each coloured line was issued at one origin, and the black line is the truth. Lines that lie"
+        " closer together mean smaller revisions. On the smoothed side, the raw lines are in grey."
+        " The places are the first of the trajectory picture."
+    )
+    charts = [
+        _stage(time, "Raw", "before", "after"),
+        _stage(time, f"Smoothed by {how}", "after", "before"),
+    ]
+    for number, rows in enumerate(table.partition_by("series", "model"), 1):
+        series, model, role = short(rows["series"][0]), short(rows["model"][0]), rows["role"][0]
+        issued = rows["origin"].drop_nulls()
+        rows = rows.with_columns(instants("time", time))
+        lines = rows.drop_nulls("origin").select(
+            "time", "before", "after", age=pl.col("origin").rank("dense", descending=True) - 1
+        )
+        truths = rows.filter(pl.col("origin").is_null()).select("time", value="truth")
+        title = f"{series}, by {model} ({role}), from origins {cell(issued.min())} to {cell(issued.max())}."
+        view = View(charts, {"lines": lines, "truths": truths}, title)
+        figure.views[f"{number}. {series}, {model}",] = view
+    return figure
+
+
+def _stage(time: pl.DataType, title: str, shown: str, other: str) -> Any:
+    """The other stage is drawn too, if only unseen, so that both sides have the same axes."""
+    x = time_axis(time)
+    lines = source("lines").encode(x=x, detail="age:Q")
+    legend = alt.Legend(
+        title="Origins before the last", format="d", tickMinStep=1, gradientThickness=8
+    )
+    scale = alt.Scale(scheme=IN_ORDER)
+    return alt.layer(
+        lines.mark_line(color="#BBB", strokeWidth=1, opacity=int(other == "before")).encode(
+            y=value_axis(other)
+        ),
+        lines.mark_line(strokeWidth=1.7).encode(
+            y=value_axis(shown), color=alt.Color("age:Q", scale=scale, legend=legend)
+        ),
+        truth_line(x),
+        height=280,
+        title=alt.Title(title, fontSize=13),
+    )
+
+
+def volatility(result: Result, tied: pl.DataFrame | None = None) -> Figure:
+    """`tied` is the table of `select`, whose members and pick are then marked."""
+    rows = over_series(result.scan("models"), ["model"])
+    note = " Medians over series." * result.settings["per_series"]
+    if not rows["sev"].count():
+        return _without_truths(rows.select("model", value="sfpc", stage=pl.lit("Raw")), note)
+    rows = rows.drop_nulls(["sev", "scrps"])
+    styles, kind = {"Model": (BLUE, "circle")}, pl.lit("Model")
+    chosen = pl.col("sev").rank("ordinal").eq(1) | pl.col("scrps").rank("ordinal").eq(1)
+    who = "The steadiest and the most accurate are named."
+    if tied is not None and not result.settings["per_series"]:
+        styles = {
+            "To ship": (VERMILION, "diamond"),
+            "Tied": (BLUE, "circle"),
+            "Not tied": (GREY, "square"),
+        }
+        kind = pl.when(pl.col("model") == tied.filter("pick")["model"][0]).then(pl.lit("To ship"))  # type: ignore[assignment]
+        kind = (
+            kind.when(pl.col("model").is_in(list(tied["model"])))
+            .then(pl.lit("Tied"))
+            .otherwise(pl.lit("Not tied"))
+        )  # type: ignore[attr-defined]
+        chosen = pl.col("sev").rank("ordinal").eq(1) | (pl.col("kind") == "To ship")
+        who = "The steadiest and the one to ship are named."
+    rows = named(rows.with_columns(kind=kind)).sort("kind", maintain_order=True)
+    caption = f"Each mark is a model, and lower left is better. {who}{note}"
+    view = _plane(rows, styles, chosen)
+    return Figure("volatility", "Volatility against accuracy", caption, {(): view})
+
+
+def smoothing_effect(result: Result) -> Figure:
+    effect = over_series(result.scan("effect"), ["model"])
+    note = " Medians over series." * result.settings["per_series"]
+    stages = {"Raw": "before", "Smoothed": "after"}
+    rows = pl.concat(
+        effect.select(
+            "model",
+            kind=pl.lit(kind),
+            **{key: f"{key}_{stage}" for key in ("sev", "scrps", "sfpc")},
+        )
+        for kind, stage in stages.items()
+    )
+    if not rows["sev"].count():
+        return _without_truths(rows.select("model", value="sfpc", stage="kind"), note)
+    rows = named(rows.drop_nulls(["sev", "scrps"]))
+    styles = {"Raw": (GREY, "square"), "Smoothed": (BLUE, "circle")}
+    ends = pl.col("sev").rank("ordinal").over("kind")
+    chosen = (pl.col("kind") == "Smoothed") & ((ends == 1) | (ends == ends.max()))
+    caption = (
+        "Each pair of marks is a model before and after smoothing. Down is steadier, and left is more"
+        f" accurate. The steadiest and the least steady are named.{note}"
+    )
+    return Figure("effect", "What smoothing changes", caption, {(): _plane(rows, styles, chosen)})
+
+
+def _plane(rows: pl.DataFrame, styles: dict[str, tuple[str, str]], chosen: pl.Expr) -> View:
+    log_x = needs_log(rows["scrps"])
+    x = alt.X("scrps:Q", **measure_axis(_SCRPS, log_x))
+    y = alt.Y("sev:Q", **measure_axis(_SEV, needs_log(rows["sev"])))
+    models = source("models").encode(x=x, y=y)
+    points = models.mark_point(filled=True, opacity=0.9).encode(
+        **kinds("kind", styles),
+        size=alt.condition("datum.kind == 'To ship'", alt.value(200), alt.value(50)),
+        tooltip=tips(scrps="sCRPS", sev="sEV"),
+    )
+    links = [models.mark_line(color=GREY, strokeWidth=1).encode(detail="model:N")]
+    chart = alt.layer(
+        *links * ("Raw" in styles), points, labels(source("labels").encode(x=x, y=y)), height=HEIGHT
+    )
+    data = {"models": rows.select("model", "scrps", "sev", "kind")}
+    return View([chart], data | {"labels": beside(rows, chosen, "scrps", "sev", log_x)})
+
+
+def _without_truths(rows: pl.DataFrame, note: str) -> Figure:
+    figure = Figure(
+        "volatility", "How much each model revises", "The measured cells hold no revision."
+    )
+    rows = rows.drop_nulls("value")
+    names = rows["model"].unique(maintain_order=True)
+    if rows.is_empty():
+        return figure
+    figure.caption = f"Without truths other than 0, harm and accuracy are unknown.{note}"
+    if len(names) > _MOST_NAMED:
+        figure.caption += f" The first {_MOST_NAMED} of {len(names):,} models are drawn."
+    rows = named(rows.filter(pl.col("model").is_in(list(names.head(_MOST_NAMED)))))
+    styles = {"Raw": (GREY, "square"), "Smoothed": (BLUE, "circle")}
+    chart = (
+        source("models")
+        .mark_point(filled=True, opacity=1, size=55)
+        .encode(
+            x=alt.X("value:Q", title=_SFPC),
+            y=alt.Y("model:N", title=None, sort=None, axis=alt.Axis(labelLimit=150, grid=True)),
+            tooltip=tips(value="sFPC"),
+            **kinds(
+                "stage", {key: styles[key] for key in rows["stage"].unique(maintain_order=True)}
+            ),
+        )
+        .properties(height=16 * max(3, min(len(names), _MOST_NAMED)))
+    )
+    figure.views[()] = View([chart], {"models": rows})
+    return figure
