@@ -103,6 +103,9 @@ class Archive:
         if infinite.any():
             whose = listing(f"{self.models[m]} ({infinite[m]:,})" for m in np.flatnonzero(infinite))
             notes.append(f"Infinite forecasts count as missing: {whose}.")
+        truthless = np.concatenate([b.counts["truths_by_series"] for b in self.blocks]) == 0
+        if truthless.any() and not truthless.all():
+            notes.append(f"No truth at all for series {listing(self.series.filter(truthless))}.")
         if holidays := self.total("holidays"):
             notes.append(
                 f"Not counted as steps: {count(holidays, 'holiday')} that full windows skip."

@@ -71,6 +71,7 @@ class Assembler:
             "holidays": placed.holidays,
             "truth_rows": placed.matched_truths,
             "truths": int(has_truth.sum()),
+            "truths_by_series": np.bincount(placed.dates.series[has_truth], minlength=len(names)),
             "cells": int(np.count_nonzero(grid.forecasters)),
             "origins": int(np.diff(starts(placed.window_series, len(names))).max()),
             "horizons": grid.horizons,

@@ -213,6 +213,11 @@ class Study:
                 if self.options.holdout:
                     way = "There are too few origins for this horizon: change --holdout, or add origins."
                 raise InputError(f"The {side} side of the split has no cells. {way}")
+        if outside := self.archive.counts["cells"] - counts["core"]:
+            self.notes.append(
+                f"{count(outside, 'cell')} dropped for everyone, since no more than half the"
+                " models forecast there."
+            )
         if dropped := counts["core"] - counts["common"]:
             gaps = counts["gaps"]
             whose = [
