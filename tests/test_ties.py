@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import polars as pl
 import pytest
-from helpers import assert_refused, assert_same, cli, golden, long_frame, random_arrays
+from helpers import assert_refused, assert_same, cli, long_frame, random_arrays
 
 import fmx
 from fmx.measures import confidence
@@ -173,14 +173,29 @@ def test_with_no_gaps_ratios_are_those_of_the_models_table(loss):
         assert found == pytest.approx(losses[a] / losses[b])
 
 
-def test_threads_and_memory_change_no_bit():
-    path, options = golden("ragged")
-    runs = [
-        fmx.rashomon(path, **options, **resources)
-        for resources in ({"threads": 1}, {"threads": 3, "memory": "16MB"})
-    ]
-    for table in ("pairs", "skill"):
-        assert runs[0].table(table).equals(runs[1].table(table))
+@pytest.mark.parametrize("per_series", [False, True])
+def test_blocks_threads_and_memory_change_nothing(per_series, monkeypatch):
+    forecasts, observed, _ = uneven(series=5, models=5)
+    forecasts[1, 2:, :30] = forecasts[2, 0, 7, 1] = np.nan
+    frame = long_frame(forecasts, observed)
+
+    def tables(**resources):
+        archive = fmx.load(frame, **resources)
+        options = {"rule": "mcs", "holdout": 0.3, "per_series": per_series}
+        limits = dict.fromkeys(("loss", "sev", "realism", "peak_value", "error.shape.range"), -1)
+        return len(archive.blocks), [
+            *map(fmx.rashomon(archive, **options).table, ("models", "pairs", "skill")),
+            fmx.select(archive, **options).table(),
+            fmx.check(archive, max=limits, **options).table(),
+        ]
+
+    _, whole = tables()
+    monkeypatch.setattr("fmx.archive.catalog.BLOCK_VALUES", 2500)
+    (blocks, serial), (_, threaded) = tables(threads=1), tables(threads=3, memory="16MB")
+    assert blocks > 2
+    for expected, one, other in zip(whole, serial, threaded):
+        assert_same(one, expected)
+        assert one.equals(other)
 
 
 def test_one_model_has_no_pairs():
