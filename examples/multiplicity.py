@@ -4,6 +4,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from forecasters import Forecaster, backtest, fit_regressor
 from harness import parser, real_series, save, show
@@ -21,6 +22,8 @@ PENALTIES = (0.1, 10, 100)
 LONGEST = 2000  # the newest values of a series that are used
 BACKTEST_SHARE = 0.4
 SCALE_FREE = ("direction", "shape", "spectral", "timing")
+SAMPLE = Path(__file__).resolve().parents[1] / "sample_data" / "forecasts.parquet"
+CONTROL = "wind"  # has no cycle within the horizon, and stays out of the mean
 
 
 def make_pool(windows: tuple[int, ...], seeds: int) -> list[Forecaster]:
@@ -37,10 +40,15 @@ def make_pool(windows: tuple[int, ...], seeds: int) -> list[Forecaster]:
     return pool
 
 
+def seattle_wind() -> np.ndarray:
+    days = pl.read_parquet(SAMPLE).filter(series="wind_speed").drop_nulls("truth")
+    return days.unique("time").sort("time")["truth"].cast(float).to_numpy()
+
+
 def build(folder: Path, quick: bool) -> Path:
     pool = make_pool(LAGS[1:2], 3) if quick else make_pool(LAGS, SEEDS)
     frames = []
-    for name, values in real_series().items():
+    for name, values in (real_series() | {CONTROL: seattle_wind()}).items():
         values = values[-(300 if quick else LONGEST) :]
         origins = int(BACKTEST_SHARE * len(values))
         frames.append(backtest(name, values, pool, HORIZON, origins, levels=()))
@@ -79,10 +87,20 @@ def measure(archive: fmx.Archive, eps: float) -> pl.DataFrame:
 
 def with_mean(by_series: pl.DataFrame) -> pl.DataFrame:
     """A row for each figure. A set of one has nothing to compare, so the mean leaves it out."""
-    mean = by_series.filter(pl.col("members") > 1).mean().with_columns(series=pl.lit("mean"))
+    counted = by_series.filter(pl.col("members") > 1, pl.col("series") != CONTROL)
+    mean = counted.mean().with_columns(series=pl.lit("mean"))
     return pl.concat([by_series, mean]).transpose(
         include_header=True, header_name="figure", column_names="series"
     )
+
+
+def unrelated_forecasts(models: int = 20, origins: int = 400) -> pl.DataFrame:
+    """A yardstick: what the scale-free distances are when each forecast is independent noise."""
+    model, origin, step = np.indices((models, origins, HORIZON)).reshape(3, -1)
+    noise = np.random.default_rng(0).standard_normal(len(model))
+    rows = pl.DataFrame({"model": model, "origin": origin, "horizon": step + 1, "forecast": noise})
+    result = fmx.multiplicity(rows, distance=SCALE_FREE, trajectory="forecast")
+    return result.table("statistics").filter(level="temporal")["distance", "range", "diameter"]
 
 
 def analyse(path: Path) -> dict[str, pl.DataFrame]:
@@ -91,6 +109,7 @@ def analyse(path: Path) -> dict[str, pl.DataFrame]:
         "All models, eps 5%": with_mean(measure(archive, 0.05)),
         "All models, eps 20%": with_mean(measure(archive, 0.2)),
         "Networks only, eps 5%": with_mean(measure(fmx.load(path, models="mlp*"), 0.05)),
+        "20 forecasts of independent noise": unrelated_forecasts(),
     }
 
 
