@@ -147,6 +147,9 @@ def test_scoringutils_gives_its_published_table():
             assert three_digits == {model: float(row[column]) for model, row in published.items()}
 
 
+NEEDED = {"check": {"max": "members=20"}, "stretch": {"min_origins": 4}}
+
+
 @pytest.fixture(scope="module")
 def real_hubs():
     flusight = fmx.load(HUBS / "flusight", truth=FLUSIGHT["truth"])
@@ -157,6 +160,6 @@ def real_hubs():
 @pytest.mark.parametrize("command", [name for name in fmx.COMMANDS if name != "simulate"])
 @pytest.mark.parametrize("name", ["flusight", "scoringutils"])
 def test_every_command_runs_on_the_real_hubs(real_hubs, name, command):
-    options = {"check": {"max_members": 100}}.get(command, {})
+    options = NEEDED.get(command, {})
     result = getattr(fmx, command)(real_hubs[name], **options)
     assert render_summary(result, io.StringIO()).count("\n") > 3

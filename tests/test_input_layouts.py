@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import cli
+from helpers import ROOT, cli
 from input_cases import (
     DAYS,
     KEYS,
@@ -22,6 +22,7 @@ from input_cases import (
 )
 
 import fmx
+from fmx.readers.roles import ALIASES
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.csv", "a[1].csv"])
@@ -299,3 +300,16 @@ def test_inspect_tables():
     history = truths().filter(series="Zürich")["truth"][:6]
     assert row["scale"] == pytest.approx(history.diff().abs().mean())
     assert [row[key] for key in ("origins", "horizons", "step", "stride")] == [4, 3, "1d", 1]
+
+
+def test_a_bound_can_be_given_its_level():
+    frame = forecasts().with_columns(lower_bound=0.0)
+    assert fmx.load(frame).counts["quantiles"] == 0
+    rows = read(frame, column="0.1=lower_bound")
+    assert rows.filter(quantile=0.1)["forecast"].to_list() == [0.0] * 48
+
+
+def test_the_manual_lists_every_alias():
+    manual = (ROOT / "docs" / "input.md").read_text()
+    for role, names in ALIASES.items():
+        assert f"| {role} | `{'`, `'.join(names.split())}` |" in manual

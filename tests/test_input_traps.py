@@ -31,7 +31,7 @@ def test_a_constant_series_is_left_out_and_named():
     cells = [("a", "A", 6), ("b", "A", 5), ("a", "B", 6), ("b", "B", 6)]
     archive = rows(*cells, names="series model forecast").with_columns(origin=3, time=4)
     assert losses(archive, truth=truth) == {"A": 1, "B": 2}
-    assert any(note.endswith(": a.") for note in fmx.rashomon(archive, truth=truth).notes)
+    assert any("series a." in note for note in fmx.rashomon(archive, truth=truth).notes)
 
 
 def test_seasons(tmp_path):

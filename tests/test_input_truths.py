@@ -33,6 +33,16 @@ def test_wide_from_pandas(tmp_path):
     assert_reads(BARE, truth=tmp_path / "t.parquet")
 
 
+def test_wide_columns_match_in_any_letter_case():
+    assert_reads(BARE, truth=WIDE.rename(str.upper))
+    assert_reads(BARE, truth=WIDE.with_columns(ZÜRICH=0.0))
+
+
+def test_series_that_the_truths_miss_are_named():
+    truth = truths().with_columns(pl.col("series").replace("06", "6"))
+    assert fmx.load(BARE, truth=truth).notes == ["No truth at all for series 06."]
+
+
 def test_a_wide_series_may_be_called_y():
     renamed = forecasts().with_columns(pl.col("series").replace("06", "y"))
     assert_reads(renamed.drop("truth"), renamed, truth=WIDE.rename({"06": "y"}))

@@ -115,9 +115,7 @@ def _describe_block(block: Block) -> pl.DataFrame:
             "horizons": exists.any(1).sum(1),
             "first_origin": grid.origin[:, 0],
             "last_origin": grid.origin[np.arange(len(origins)), origins - 1],
-            "truths": np.bincount(
-                grid.dates.series[~np.isnan(grid.dates.truth)], minlength=len(origins)
-            ),
+            "truths": block.counts["truths_by_series"],
         }
     )
     numbered = table.with_columns(series=pl.int_range(pl.len()))

@@ -7,7 +7,7 @@ from fmx.frames import column
 from fmx.readers.clock import Clock
 from fmx.readers.date_text import Refusal, compact_date, parse_dates
 from fmx.readers.numbers import blank_as_null, first_cells, is_text, whole_numbers
-from fmx.readers.table import Table
+from fmx.readers.table import Table, looked_up
 
 Place = tuple[Table, str]
 """A table and one of its columns."""
@@ -54,8 +54,7 @@ def read_clock(
         raise refusal(text, f"which the clocks skip in {clock.zone}. Give the times their offsets.")
     columns: dict[Place, pl.Expr] = {place: pl.lit(None, clock.dtype) for place in integers}
     for place in dated:
-        text = column(place[1]).cast(pl.String)
-        columns[place] = text.replace_strict(parsed["text"], instants, default=None)
+        columns[place] = looked_up(column(place[1]), parsed["text"], instants)
     for table, name in stored:
         columns[table, name] = _from_stored(column(name), table.schema[name], clock)
         if clock.zone and not getattr(table.schema[name], "time_zone", None):

@@ -15,7 +15,16 @@ from fmx.errors import InputError
 from fmx.readers.arrays import scan_arrays
 from fmx.readers.dataframes import plain_types
 from fmx.readers.paths import PREDICTIONS, is_remote, partition_columns, path_models
-from fmx.readers.table import FILE, PATH_MODEL, STANDARD_INPUT, Keep, Table, reading, shown
+from fmx.readers.table import (
+    FILE,
+    PATH_MODEL,
+    STANDARD_INPUT,
+    Keep,
+    Table,
+    by_position,
+    reading,
+    shown,
+)
 from fmx.readers.text import GZIP_MAGIC, Header, find_header, read_text
 from fmx.wording import listing
 
@@ -107,7 +116,7 @@ def _by_file(values: list[str | None], number: pl.Expr) -> pl.Expr:
     if len(values) == 1:
         return pl.lit(values[0], pl.String)
     codes = pl.Enum(sorted({value for value in values if value is not None}))
-    return number.replace_strict(range(len(values)), values, return_dtype=codes)
+    return by_position(pl.Series(values, dtype=codes), number)
 
 
 def _peek(path: str) -> tuple[bytes, bytes, int]:

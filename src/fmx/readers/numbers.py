@@ -4,7 +4,7 @@ import polars as pl
 
 from fmx.errors import InputError
 from fmx.frames import column
-from fmx.readers.table import Table
+from fmx.readers.table import Table, looked_up
 
 _NO_VALUE = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "Null", "None", r"\N"]
 MISSING = sorted({case(word) for word in _NO_VALUE for case in (str, str.lower, str.upper)})
@@ -91,7 +91,7 @@ def whole_numbers(table: Table, name: str, hint: str = "Count in whole steps.") 
         raise table.bad_cell(name, value, f"which is not a whole number. {hint}")
     if dtype.is_numeric():
         return column(name).cast(pl.Int64, strict=False)
-    return column(name).cast(pl.String).replace_strict(texts, found["whole"], default=None)
+    return looked_up(column(name), texts, found["whole"])
 
 
 def _unreadable(original: pl.Expr, text: pl.Expr) -> pl.Expr:

@@ -69,6 +69,19 @@ class Table:
         return InputError(f"{file}: column '{name}' has '{str(value)[:60]}', {problem}")
 
 
+def by_position(values: pl.Series, position: pl.Expr) -> pl.Expr:
+    """Each row's value. Unlike `replace_strict`, this builds no table for each small file."""
+    plain = values.to_physical() if values.dtype.is_temporal() else values
+    # Only a literal made of a Python list lets a slice pass through it to the scan.
+    return pl.lit(plain.to_list(), pl.List(plain.dtype)).list.get(position).cast(values.dtype)
+
+
+def looked_up(text: pl.Expr, texts: pl.Series, values: pl.Series) -> pl.Expr:
+    """The value of each row's text among the distinct `texts`, and null for any other."""
+    position = text.cast(pl.String).cast(pl.Enum(texts), strict=False).to_physical()
+    return by_position(values, position)
+
+
 def shown(path: str) -> str:
     """A file's name in messages. The copy of standard input has a path of no interest."""
     return STANDARD_INPUT if path.endswith(os.sep + STANDARD_INPUT) else path

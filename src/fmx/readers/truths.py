@@ -16,6 +16,7 @@ from fmx.readers.table import Keep, Table, reading
 from fmx.wording import listing
 
 SERIES_PART = "part:"
+ANY_PART = SERIES_PART + "any"
 _CALENDAR_NAMES = ("period", "t", "hour", "day", "week", "month", "quarter", "year")
 
 
@@ -89,7 +90,8 @@ def truth_source(
     """Rows of series, time and truth.
 
     Where the table has only some of the archive's `parts` series columns, it has SERIES_PART
-    columns in place of `series`, to be matched once the archive's series are known.
+    columns in place of `series`, and a wide table has ANY_PART. They are matched once the
+    archive's series are known.
     """
     table = layout.table
     time = clock.encode(times[table, layout.time]).alias("time")
@@ -116,11 +118,10 @@ def truth_source(
         return raw.with_columns(**columns).select(list(columns))
 
     def wide(raw: pl.LazyFrame) -> pl.LazyFrame:
-        key = "series" if parts == 1 else SERIES_PART + "any"
         labels = {f"value:{n}": name for n, name in enumerate(tidy_names(layout.values))}
         cells = raw.select(time, **dict(zip(labels, values.values())))
-        cells = cells.unpivot(index="time", variable_name=key, value_name="truth")
-        return cells.select(pl.col(key).replace_strict(labels), "time", "truth")
+        cells = cells.unpivot(index="time", variable_name=ANY_PART, value_name="truth")
+        return cells.select(pl.col(ANY_PART).replace_strict(labels), "time", "truth")
 
     return Source(
         table.name, table.frame, table.rows, wide if layout.wide else long, [], len(values)
