@@ -28,11 +28,9 @@ class Grid:
 
 
 @dataclass
-class Block:
-    series: slice
-    """Its range of the archive's series."""
-    shape: tuple[int, int, int]
-    grid: Held[Grid]
+class Contents:
+    """A block's forecasts."""
+
     point: Cube
     """A row for every model of the archive."""
     extras: Cube
@@ -44,12 +42,24 @@ class Block:
     extra_cells: Integers
     derived: Mask
     """(model, series): the point forecasts only repeat the 0.5 quantile or the samples' mean."""
+
+
+@dataclass
+class Block(Contents):
+    series: slice
+    """Its range of the archive's series."""
+    grid: Held[Grid]
     steps: list[str]
     """Each series' step, as --step spells it."""
     complete: bool
     """Every model has every cell."""
     counts: dict[str, Any]
     """What the archive reports: repeats, holidays, truths and so on."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        _, series, origins, horizons = self.point.shape
+        return series, origins, horizons
 
 
 def size_of(*arrays: Any) -> int:
