@@ -1,28 +1,29 @@
 """What `stretch` gains on the test origins of real backtests, beside its rivals.
 
-    python benchmarks/real_pools.py FOLDER
-    python benchmarks/stretching.py FOLDER
+    python benchmarks/real_pools.py FOLDER SET ...
+    python benchmarks/stretching.py FOLDER [SET ...]
 
-A fit is one model at one series and horizon. The rivals are choosing another model, the plain
-stretch, and a blend toward the truths' quantiles. Hindsight is no method: it is the plain form
-with its factor chosen on the test itself, to show how much there was to gain.
+A fit is one model at one series and horizon. Each rival changes one thing and keeps the guards.
+Hindsight is no method: its factor is chosen on the test itself, to show how much there was to gain.
 """
 
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import fmx
+from fmx.measures import stretching
 
 EPS = 0.05
-NARROW = 0.9
-MIN_ORIGINS = 20
-KEYS = ["series", "horizon", "model"]
+KEYS = ["model", "series", "horizon"]
 KNOTS = np.linspace(0.05, 0.95, 10)
-SIZES = np.r_[0, np.geomspace(0.01, 1.5, 60)]
-GAIN, COST = pl.col("realism_gain"), pl.col("mse_cost")
+SIZES = np.geomspace(0.02, 1.5, 25)
+SPREADS = {"under 50%": 0.5, "50 to 90%": 0.9, "90% or more": np.inf}
+GAIN, COST, METHOD = pl.col("realism_gain"), pl.col("mse_cost"), pl.col("method")
 
 
 def mse(f, y):
@@ -33,91 +34,117 @@ def w1(f, y):
     return np.abs(np.sort(f) - np.sort(y)).mean(-1)
 
 
-def moves(direction, f, y):
-    """Multiples of a direction, from none of it to 1.5 times the model's error."""
-    size = np.sqrt(np.mean(direction[: len(y)] ** 2))
-    return SIZES[:, None] * np.sqrt(mse(f[: len(y)], y)) / (size or 1) * direction
+def toward_quantiles(f, away, y):
+    """The move that maps the deviations from the centre onto those of the validation truths y."""
+    n = y.shape[-1]
+    knots = np.quantile(away[..., :n], KNOTS, axis=-1)
+    gaps = np.quantile(y - (f - away)[..., :n], KNOTS, axis=-1) - knots
+    direction = np.empty_like(f)
+    for fit in np.ndindex(f.shape[:-1]):
+        direction[fit] = np.interp(away[fit], knots[:, *fit], gaps[:, *fit])
+    return direction
 
 
-def quantile_blend(f, y):
-    """Map the deviations from the running mean toward the truths', under the same guard.
-
-    f holds the validation forecasts and then the test's; y has the validation truths only.
-    """
-    n = len(y)
-    away = f - pl.Series(f).ewm_mean(alpha=1 / max(n / 2, 10)).to_numpy()
-    knots = np.quantile(away[:n], KNOTS)
-    direction = np.interp(away, knots, np.quantile(y - (f - away)[:n], KNOTS) - knots)
-    options = f + moves(direction, f, y)
-    blocks = np.array_split(np.arange(n), 4)
-    added = np.array([mse(options[:, b], y[b]) - mse(f[b], y[b]) for b in blocks])
-    affordable = added.mean(0) + added.std(0, ddof=1) / 2 <= EPS * mse(f[:n], y)
-    return options[np.where(affordable, w1(options[:, :n], y), np.inf).argmin(), n:]
+def hindsight(f, away, y):
+    """The lowest W1 within the tolerance, among moves of up to 1.5 times the model's error."""
+    unit = np.sqrt(mse(f, y) / np.maximum(mse(away, 0), 1e-20 * mse(f, 0)))[..., None] * away
+    best, lowest, allowed = f, w1(f, y), (1 + EPS) * mse(f, y)
+    for size in SIZES:
+        new = f + size * unit
+        distance = np.where(mse(new, y) <= allowed, w1(new, y), np.inf)
+        best, lowest = (
+            np.where((distance < lowest)[..., None], new, best),
+            np.fmin(distance, lowest),
+        )
+    return best
 
 
-def hindsight(f, y, centre):
-    options = f + moves(f - centre, f, y)
-    return options[
-        np.where(mse(options, y) <= (1 + EPS) * mse(f, y), w1(options, y), np.inf).argmin()
-    ]
+def rivals(f, y, n: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Each one's test forecasts. f is [model, series, horizon, origin], n of them validation."""
+    seen = y[..., :n], np.full(y[..., :n].shape, n >= stretching.MIN_ORIGINS), EPS
+    own = stretching.fit(f[..., :n], *seen)
+    away, _ = stretching.deviations(f, own)
+    directions = {
+        "fixed centre": f - f[..., :n].mean(-1, keepdims=True),
+        "quantile blend": toward_quantiles(f, away, y[..., :n]),
+    }
+    for method, direction in directions.items():
+        other = stretching.with_factor(own, f[..., :n], direction[..., :n], *seen)
+        yield method, stretching.widened(f, direction, other)[..., n:]
+    if f.shape[1] > 1:
+        for method, axis in (("shared by series", 1), ("shared by horizons", 2)):
+            yield method, shared(f, away, y, own, n, axis)[..., n:]
+    yield "hindsight", hindsight(f[..., n:], away[..., n:], y[..., n:])
 
 
-def rivals(path: Path) -> pl.DataFrame:
-    points = pl.read_parquet(path).filter(
-        pl.col("model").is_not_null(), pl.col("quantile").is_null()
+def shared(f, away, y, own, n: int, axis: int):
+    """One factor for all fronts along an axis, each centred and divided by its own error."""
+    error = np.sqrt(mse(f[..., :n], y[..., :n]))[..., None] + 1e-12
+    level = y[..., :n].mean(-1, keepdims=True)
+    factors = []
+    for model, size in enumerate(error):
+        parts = (f[model] - level, away[model], y - level)
+        pooled = [np.moveaxis((part / size)[..., :n], axis - 1, -1) for part in parts]
+        forecasts, direction, truths = (part.reshape(len(part), -1) for part in pooled)
+        seen = truths, np.ones(truths.shape, bool), EPS
+        start = stretching.fit(forecasts[None], *seen)
+        factors.append(
+            stretching.with_factor(start, forecasts[None], direction[None], *seen).factor
+        )
+    return stretching.widened(
+        f, away, replace(own, factor=np.expand_dims(np.vstack(factors), axis))
     )
-    rows = []
-    for key, front in points.sort("origin").group_by(KEYS):
-        f, y = front["forecast"].to_numpy(), front["truth"].to_numpy()
-        n = (front["split"] == "validation").sum()
-        narrow = bool(f[:n].std() < NARROW * y[:n].std())
-        for method, new in (
-            ("quantile blend", quantile_blend(f, y[:n]) if n >= MIN_ORIGINS else f[n:]),
-            ("hindsight", hindsight(f[n:], y[n:], f[:n].mean())),
-        ):
-            gain, cost = (
-                1 - w1(new, y[n:]) / w1(f[n:], y[n:]),
-                mse(new, y[n:]) / mse(f[n:], y[n:]) - 1,
-            )
-            rows.append((*key, method, gain, cost, narrow))
-    return pl.DataFrame(rows, [*KEYS, "method", "realism_gain", "mse_cost", "narrow"], orient="row")
-
-
-def stretched(archive: fmx.Archive, fits: pl.DataFrame, plain: bool) -> pl.DataFrame:
-    """An archive that is too short to fit on counts as no gain at no cost."""
-    try:
-        return fmx.stretch(archive, eps=EPS, plain=plain).table("fronts")
-    except fmx.InputError as refusal:
-        print(f"{archive.series[0]}: {refusal}", file=sys.stderr)
-        return fits.select(KEYS).unique().with_columns(realism_gain=0.0, mse_cost=0.0)
 
 
 def study(path: Path) -> pl.DataFrame:
-    archive, others = fmx.load(path), rivals(path)
-    picks = fmx.frontier(archive, eps=EPS, pool="none").table("picks").rename({"accurate": "model"})
+    points = (
+        pl.read_parquet(path)
+        .filter(pl.col("model").is_not_null(), pl.col("quantile").is_null())
+        .sort(*KEYS, "origin")
+    )
+    shape = (*(points[key].n_unique() for key in KEYS), -1)
+    f, y = (
+        points["forecast"].to_numpy().reshape(shape),
+        points["truth"].to_numpy().reshape(shape)[0],
+    )
+    n = int((points["split"][: f.shape[-1]] == "validation").sum())
+    error, spread = mse(f[..., :n], y[..., :n]), f[..., :n].std(-1) / (y[..., :n].std(-1) + 1e-300)
+    fits = points.select(KEYS)[:: f.shape[-1]].with_columns(
+        set=pl.lit(path.parent.name),
+        archive=pl.lit(path.stem),
+        accurate=(np.arange(len(f))[:, None, None] == error.argmin(0)).ravel(),
+        spread=np.array(list(SPREADS))[np.searchsorted(list(SPREADS.values()), spread.ravel())],
+    )
+    archive = fmx.load(path)
+    picks = fmx.frontier(archive, eps=EPS, pool="none").table("picks")
     tables = {
-        "stretch": stretched(archive, others, plain=False),
-        "stretch --plain": stretched(archive, others, plain=True),
+        "stretch": fmx.stretch(archive, eps=EPS).table("fronts"),
         "another model": picks.with_columns(
-            realism_gain="test_realism_gain", mse_cost="test_mse_cost"
+            model="accurate", realism_gain="test_realism_gain", mse_cost="test_mse_cost"
         ),
     }
-    fits = [table.select(*KEYS, GAIN, COST, method=pl.lit(name)) for name, table in tables.items()]
-    return (
-        pl.concat([*fits, others.drop("narrow")], how="diagonal")
-        .join(others.select(*KEYS, "narrow").unique(), on=KEYS, maintain_order="left")
-        .join(picks.select(*KEYS, accurate=True), on=KEYS, how="left", maintain_order="left")
-        .with_columns(half=pl.lit(path.parent.name))
+    for method, new in rivals(f, y, n):
+        before, after = (
+            np.stack([w1(g, y[..., n:]), mse(g, y[..., n:])]) for g in (f[..., n:], new)
+        )
+        with np.errstate(divide="ignore"):  # a perfect forecast, spoilt: infinitely worse
+            gain, cost = np.divide(after, before, out=np.ones_like(after), where=after != before)
+        tables[method] = fits.with_columns(realism_gain=1 - gain.ravel(), mse_cost=cost.ravel() - 1)
+    return pl.concat(
+        fits.join(table.select(*KEYS, GAIN, COST, method=pl.lit(method)), on=KEYS)
+        for method, table in tables.items()
     )
 
 
 def show(title: str, fits: pl.DataFrame, *by: str) -> None:
     figures = {
+        "accurate model's median gain": GAIN.filter("accurate").median(),
+        "its median cost": COST.filter("accurate").median(),
         "median gain": GAIN.median(),
-        "mean gain": GAIN.mean(),
         "median cost": COST.median(),
-        "cost over 8%": (COST > 0.08).mean(),
+        "gain over 5%": (GAIN > 0.05).mean(),
         "W1 worse by over 5%": (GAIN < -0.05).mean(),
+        "cost over 8%": (COST > 0.08).mean(),
     }
     table = fits.group_by(by, maintain_order=True).agg(fits=pl.len(), **figures)
     print(f"\n{title}\n\n| {' | '.join(table.columns)} |")
@@ -127,20 +154,19 @@ def show(title: str, fits: pl.DataFrame, *by: str) -> None:
         print(f"| {' | '.join(cells)} |")
 
 
-def main(folder: Path) -> None:
-    fits = pl.concat(map(study, sorted(folder.glob("*/*.parquet"))))
-    ours = fits.filter(method="stretch")
-    fits = pl.concat([fits, fits.with_columns(half=pl.lit("both"))])
-    show(
-        "Each front's most accurate model on validation", fits.filter("accurate"), "half", "method"
-    )
-    show("Every model", fits.filter(pl.col("method") != "another model"), "half", "method")
-    show("Most accurate, by whether it was too narrow", ours.filter("accurate"), "half", "narrow")
-    show("Most accurate, by series", ours.filter("accurate"), "half", "series")
-    show("Every model, by series", ours, "half", "series")
+def main(folder: Path, sets: list[str]) -> None:
+    paths = (path for name in sets or ["*"] for path in sorted(folder.glob(f"{name}/*.parquet")))
+    fits = pl.concat(map(study, paths))
+    ours = fits.filter(METHOD == "stretch")
+    show("By method", fits, "set", "method")
+    show("The most accurate model on validation", ours.filter("accurate"), "set")
+    show("By the model's share of the truths' spread", ours.sort("set", "spread"), "set", "spread")
+    show("By archive", ours, "set", "archive")
+    contrast = fits.filter(METHOD.is_in(["stretch", "quantile blend"]))
+    show("By model", contrast.sort("set", "method", "model"), "set", "method", "model")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

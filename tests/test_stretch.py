@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from helpers import SAMPLE, assert_refused, assert_same, cli, long_frame, random_archive
+from helpers import SAMPLE, assert_refused, assert_same, cli, long_frame
 
 import fmx
 
@@ -33,6 +33,19 @@ def test_a_conditional_mean_gains_realism_on_test():
     best = result.table().row(0, named=True)
     assert best["model"] == "m0" and best["realism_gain"] > 0.15 and best["mse_cost"] < 0.05
     assert best["fronts"] == 120
+
+
+def test_many_short_series_are_fitted_where_they_can_be():
+    rng = np.random.default_rng(1)
+    signal = rng.normal(size=(300, 48))
+    means = signal[:, 10 + np.arange(24)[:, None] + np.arange(14)]
+    result = fmx.stretch(
+        long_frame(0.3 * means[None], 0.3 * signal + rng.normal(size=signal.shape))
+    )
+    row = result.table().row(0, named=True)
+    assert row["realism_gain"] > 0.01 and row["mse_cost"] < 0.05
+    assert result.table("factors")["horizon"].unique().sort().to_list() == [1, 2, 3, 4, 5]
+    assert any("2,700 of 4,200 fronts" in note for note in result.notes)
 
 
 def test_the_effect_is_what_frontier_finds_in_the_written_archive(tmp_path):
@@ -77,15 +90,14 @@ def test_quantiles_and_samples_move_with_the_point(archive):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-@pytest.mark.parametrize("plain", [[], ["--plain"]])
-def test_saved_factors_continue_on_later_forecasts(archive, tmp_path, suffix, plain):
+def test_saved_factors_continue_on_later_forecasts(archive, tmp_path, suffix):
     archive = archive.with_columns(series=pl.col("series").str.replace("s", "0"))
     later = pl.col("origin") > 180
     archive.filter(~later.fill_null(False)).write_parquet(past := tmp_path / "past.parquet")
     saved = tmp_path / f"factors.{suffix}"
-    assert cli("stretch", past, "--save-factors", saved, *plain).exit_code == 0
+    assert cli("stretch", past, "--save-factors", saved).exit_code == 0
     whole = points(fmx.stretch(archive, factors=saved))
-    assert_same(whole.filter(~later), points(fmx.stretch(past, plain=bool(plain))))
+    assert_same(whole.filter(~later), points(fmx.stretch(past)))
     live = fmx.stretch(archive.filter(later), factors=saved)  # It has no truths.
     assert_same(points(live), whole.filter(later))
     archive.filter(later).write_parquet(feed := tmp_path / "feed.parquet")
@@ -115,7 +127,7 @@ def test_what_has_no_factor_is_unchanged_and_counted(archive):
 
 def test_a_model_left_out_and_a_short_series_are_written_unchanged(archive):
     joiner = archive.filter(pl.col("origin") > 150, model="m0").with_columns(model=pl.lit("late"))
-    short = (pl.col("series") == "s1") & (pl.col("origin") < 190)
+    short = (pl.col("series") == "s1") & (pl.col("origin") < 195)
     archive = pl.concat([archive, joiner]).filter(~short.fill_null(False))
     result = fmx.stretch(archive)
     untouched = (pl.col("model") == "late") | (pl.col("series") == "s1")
@@ -151,14 +163,17 @@ def test_threads_and_memory_change_no_bit():
 
 
 def test_refusals(archive, tmp_path):
-    random_archive().write_parquet(short := tmp_path / "short.parquet")
-    assert_refused(cli("stretch", short), "20 validation origins", "--min-origins")
+    archive.filter(~(pl.col("origin") > 22).fill_null(False)).write_parquet(
+        short := tmp_path / "short.parquet"
+    )
+    assert_refused(cli("stretch", short), "8 validation origins", "most is 7")
     assert_refused(cli("stretch", short, "--factors", tmp_path / "none.csv"), "Cannot read")
     assert_refused(cli("stretch", short, "--factors", short), "no column", "--save-factors")
     factors, saved = fmx.stretch(archive).table("factors"), tmp_path / "factors.csv"
     factors.write_csv(saved)
     assert_refused(cli("stretch", SAMPLE, "--factors", saved), "no series, horizon and model")
     assert_refused(cli("stretch", short, "--factors", saved, "-o", saved), "also an input")
-    for bad in (pl.concat([factors, factors]), factors.with_columns(factor=None)):
+    edits = ({"factor": None}, {"factor": 0.5}, {"limit": -1}, {"memory": None})
+    for bad in (pl.concat([factors, factors]), *(factors.with_columns(**c) for c in edits)):
         bad.write_csv(saved)
         assert_refused(cli("stretch", short, "--factors", saved), "repeated or impossible")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fmx.analyses.common import STUDY_OPTIONS, make_result, model_table, open_study
-from fmx.analyses.frontier_points import MIN_ORIGINS, overall_terms, scored_sides
+from fmx.analyses.frontier_points import overall_terms, scored_sides
 from fmx.analyses.stretch_factors import (
     NO_CHANGE,
     NUMBERS,
@@ -29,8 +29,7 @@ from fmx.arrays import Floats, Mask, ratio
 from fmx.errors import InputError
 from fmx.measures import stretching
 from fmx.measures.realism import mse_and_w1
-from fmx.measures.stretching import Stretch
-from fmx.options import whole_number
+from fmx.measures.stretching import MIN_ORIGINS, Stretch
 from fmx.result import Result
 from fmx.wording import count
 
@@ -40,38 +39,24 @@ HeldFactors = dict[int, Held[Factors]]
 """By each block's first series."""
 
 
-def stretch(
-    archive: Any,
-    *,
-    plain: bool = False,
-    min_origins: int = MIN_ORIGINS,
-    factors: Any = None,
-    **options: Any,
-) -> Result:
+def stretch(archive: Any, *, factors: Any = None, **options: Any) -> Result:
     """Fit on validation, report on test. `.forecasts()` gives the stretched archive.
 
     `factors`, an earlier result's table or a file of it, is applied in place of a fit.
     Tables: `effect`, `factors`, `fronts`.
     """
-    whole_number("min-origins", min_origins, stretching.BLOCKS)
     saved = None if factors is None else read_factors(factors)
     study = open_study(archive, options, OPTIONS, needs_split=saved is None)
     if saved is None:
         study.require_truths("stretch")
-    result = stretch_result(study, plain=plain, min_origins=min_origins, factors=saved)
+    result = stretch_result(study, factors=saved)
     if isinstance(factors, str | os.PathLike):
         result.paths = [*result.paths, os.fspath(factors)]
     return result
 
 
-def stretch_result(
-    study: Study,
-    *,
-    plain: bool = False,
-    min_origins: int = MIN_ORIGINS,
-    factors: pl.DataFrame | None = None,
-) -> Result:
-    found = _fitted(study, plain, min_origins) if factors is None else _saved(study, factors)
+def stretch_result(study: Study, *, factors: pl.DataFrame | None = None) -> Result:
+    found = _fitted(study) if factors is None else _saved(study, factors)
     store = study.archive.store
     held = {
         panel.series.start: store.hold(own, len(NUMBERS) * own.stretch.factor.nbytes)
@@ -90,34 +75,38 @@ def stretch_result(
         ),
         "fronts": lambda: long(partial(_front_rows, study)),
     }
-    settings = {"plain": plain, "min_origins": min_origins, "fitted": factors is None}
     return make_result(
         "stretch",
         study,
         tables,
         uses=OPTIONS,
-        settings=settings,
+        settings={"fitted": factors is None},
         facts=lambda: {"has_split": study.has_split},
         forecasts=lambda layout: export(study, layout, partial(_rewrite, held)),
     )
 
 
-def _fitted(study: Study, plain: bool, min_origins: int) -> Iterator[tuple[Panel, Factors]]:
+def _fitted(study: Study) -> Iterator[tuple[Panel, Factors]]:
     sizes = np.concatenate(list(study.map(_origin_counts, "Counting origins")))
-    if sizes.max() < min_origins:
+    if sizes.max() < MIN_ORIGINS:
         raise InputError(
-            f"stretch needs {min_origins} validation origins with truths at a horizon, and the most"
-            f" is {sizes.max()}; fits on fewer often did harm. Add origins, or lower --holdout or"
-            " --min-origins."
+            f"stretch needs {MIN_ORIGINS} validation origins with truths at some horizon,"
+            f" and the most is {sizes.max()}. Fewer cannot show that a model is too narrow. Add"
+            " origins, or give validation more of them (--holdout, or the split column)."
         )
-    if short := int((sizes < min_origins).sum()):
+    if short := int((sizes < MIN_ORIGINS).sum()):
         study.notes.append(
-            f"Unchanged, with under {min_origins} validation origins (--min-origins):"
+            f"Unchanged, with under {MIN_ORIGINS} validation origins:"
             f" {short:,} of {count(len(sizes), 'front')} (series and horizon)."
+        )
+    if few := int(((sizes >= MIN_ORIGINS) & (sizes < stretching.FEW_ORIGINS)).sum()):
+        study.notes.append(
+            f"Under {stretching.FEW_ORIGINS} validation origins, so held to a stricter test that"
+            f" gains less: {count(few, 'front')}."
         )
     if (~study.kept & (study.coverage > 0)).any():
         study.notes.append("Models that were left out are written unchanged.")
-    for panel, arrays in study.by_model(partial(_fit, plain, min_origins), "Fitting"):
+    for panel, arrays in study.by_model(_fit, "Fitting"):
         known = arrays.pop("known") & study.kept[:, panel.groups, None]
         for name, value in NO_CHANGE.items():
             arrays[name][~known] = value
@@ -128,16 +117,16 @@ def _origin_counts(panel: Panel) -> Any:
     return scored_sides(panel)[0].sum(1)[panel.core.any(1)]
 
 
-def _fit(plain: bool, min_origins: int, panel: Panel) -> Callable[[Forecasts], Arrays]:
+def _fit(panel: Panel) -> Callable[[Forecasts], Arrays]:
     cells = scored_sides(panel)[0]
-    known = cells.sum(1) >= min_origins
+    known = cells.sum(1) >= MIN_ORIGINS
     span = slice(np.flatnonzero(cells.any((0, 2))).max(initial=0) + 1)
     mask = np.ascontiguousarray((cells & known[:, None])[:, span].mT)
     truth, eps = np.ascontiguousarray(panel.truth[:, span].mT), panel.setting.options.eps
 
     def fit(forecasts: Forecasts) -> Arrays:
         points = np.ascontiguousarray(forecasts.point[:, :, span].mT)
-        fitted = stretching.fit(points, truth, mask, eps, plain)
+        fitted = stretching.fit(points, truth, mask, eps)
         return vars(fitted) | {"known": np.broadcast_to(known, fitted.factor.shape)}
 
     return fit
@@ -166,8 +155,8 @@ def _saved(study: Study, table: pl.DataFrame) -> Iterator[tuple[Panel, Factors]]
 def _stretched(factors: Factors, forecasts: Forecasts) -> tuple[Floats, Stretch]:
     """The new point forecasts, and the stretch as it stands after the last origin."""
     own = Stretch(**{k: v[forecasts.models] for k, v in vars(factors.stretch).items()})
-    change, moved_on = stretching.changes(forecasts.point.mT, own)
-    return stretching.move(forecasts.point, change.mT, own.floor[:, :, None]), moved_on
+    away, moved_on = stretching.deviations(forecasts.point.mT, own)
+    return stretching.widened(forecasts.point.mT, away, own).mT, moved_on
 
 
 def _rewrite(held: HeldFactors, panel: Panel) -> Callable[[Forecasts], tuple[Floats, Floats]]:
@@ -192,7 +181,7 @@ class _Outcome:
 
     @property
     def changed(self) -> Mask:
-        return (self.factors.stretch.factor != 1) | (self.factors.stretch.shift != 0)
+        return self.factors.stretch.factor != 1
 
 
 def _outcomes(study: Study, held: HeldFactors) -> list[Held[_Outcome]]:
@@ -255,5 +244,5 @@ def _effect(study: Study, outcomes: list[Held[_Outcome]]) -> pl.DataFrame:
 def _front_rows(study: Study, panel: Panel, own: _Outcome) -> pl.DataFrame:
     keys, where = front_keys(study, panel, ~np.isnan(own.scores[0]))
     columns = _with_changes(dict(zip(SCORES, own.scores)))
-    columns |= {"factor": own.factors.stretch.factor, "shift": own.factors.stretch.shift}
+    columns["factor"] = own.factors.stretch.factor
     return pl.DataFrame(keys | {name: values[where] for name, values in columns.items()})

@@ -18,7 +18,7 @@ from fmx.wording import listing
 NUMBERS = tuple(field.name for field in fields(Stretch))
 KEYS: dict[str, Any] = {"series": pl.String, "horizon": pl.Int64, "model": pl.String}
 SCHEMA = KEYS | dict.fromkeys(NUMBERS, pl.Float64) | {"as_of": pl.Int64, "transform": pl.String}
-NO_CHANGE = dict.fromkeys(NUMBERS, 0.0) | {"factor": 1.0, "memory": np.nan, "floor": np.nan}
+NO_CHANGE = dict.fromkeys(NUMBERS, 0.0) | {"factor": 1.0, "memory": 1.0, "floor": np.nan}
 _WAY = "Give a file that --save-factors wrote."
 
 
@@ -70,10 +70,10 @@ def read_factors(source: Any) -> pl.DataFrame:
         cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
         raise InputError(f"Cannot read {label}: {cause}. {_WAY}") from error
     sound = pl.all_horizontal(
-        pl.col("factor", "shift", "centre", "weight").is_finite(),
+        pl.col("factor", "limit", "centre", "weight", "memory").is_finite(),
         pl.col(*KEYS, "as_of").is_not_null(),
-        pl.col("factor", "weight") >= 0,
-        pl.col("memory").fill_null(1) >= 1,
+        pl.col("limit", "weight") >= 0,
+        pl.col("factor", "memory") >= 1,
         pl.col("floor").fill_null(0).is_finite(),
         pl.struct(*KEYS).is_first_distinct(),
     )

@@ -1,10 +1,10 @@
 """Widen a model's forecasts toward the spread of the truths, within a tolerance on its mse.
 
-    f' = c + factor (f - c) + shift
+    f' = c + factor (f - c), with factor >= 1 and |f' - f| <= limit
 
 The method is ours, after the interpolation along the front in Green, Abdallah and Silva Filho,
-"Expectations vs. Realities". Forecasts are [model, ..., horizon, origin]; truths and masks lack
-the first axis.
+"Expectations vs. Realities". Forecasts are [model, ..., origin]; truths and masks lack the first
+axis. The constants were chosen on the development series of benchmarks/real_pools.py.
 """
 
 from dataclasses import dataclass, replace
@@ -15,109 +15,38 @@ from fmx.arrays import Floats, Mask, ratio
 from fmx.measures.realism import mse_and_w1
 
 BLOCKS = 4
-MIN_MEMORY = 10
-MAX_FACTOR = 3.0
-SHIFT_SHARE = 0.5
-SHIFT_WINDOWS = 2.5
-CANDIDATES = np.linspace(0, 1, 5)
-HALVINGS = 12
+MIN_ORIGINS = 2 * BLOCKS  # a block of one origin has no spread
+FEW_ORIGINS = 10 * BLOCKS
+MEMORY_SHARE, MIN_MEMORY = 1 / 8, 10
+STANDARD_ERRORS = 0.5
+MAX_MOVE = 1.25
+MAX_FACTOR = 100.0  # or the rounding errors of a flat forecast would be stretched
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """What is applied to each model on each front. Every field is [model, ..., horizon].
+    """What is applied to each model on each front. Every field is [model, ...].
 
     c is a running mean of the model's forecasts up to the present origin, whose weights fall by
-    1 / memory a forecast. It starts at `centre`, as if from `weight` earlier forecasts. Where
-    memory is NaN, c stays at `centre`. No forecast is moved below `floor`; NaN is no floor.
+    1 / memory a forecast. It starts at `centre`, as if from `weight` earlier forecasts. No
+    forecast is moved by more than `limit`, nor below `floor`; NaN is no floor.
     """
 
     factor: Floats
-    shift: Floats
+    limit: Floats
     centre: Floats
     weight: Floats
     memory: Floats
     floor: Floats
 
 
-def changes(forecasts: Floats, stretch: Stretch) -> tuple[Floats, Stretch]:
-    """f' - f before the floor, and the stretch with its running mean at the last origin."""
-    away, moved_on = _deviations(forecasts, stretch)
-    return (stretch.factor - 1)[..., None] * away + stretch.shift[..., None], moved_on
-
-
-def move(forecasts: Floats, change: Floats, floor: Floats) -> Floats:
-    """forecasts + change, stopped at the floor. A forecast already below it goes no lower."""
-    return np.maximum(forecasts + change, np.minimum(forecasts, np.fmax(floor, -np.inf)))
-
-
-def fit(forecasts: Floats, truths: Floats, mask: Mask, eps: float, plain: bool = False) -> Stretch:
-    """Estimate each stretch from the origins in the mask, cut into four consecutive blocks.
-
-    1. The shift is half the mean error, times 1 - (its standard error / itself)^2 if positive.
-       It is 0 with fewer origins than 2.5 x the horizons: overlapping windows err alike.
-    2. The widest factor is that whose added mse, plus one standard error over the blocks, is
-       eps x the model's mse.
-    3. Of five factors from 1 to the widest, the lowest W1 wins, if it beats the model's own.
-
-    `plain` keeps c at the mean forecast and has no shift. A fixed centre suffers more when the
-    level drifts, so then the tolerance must hold in every block.
-    """
-    blocks = _Blocks(mask)
-    centre = blocks.overall(blocks.means(forecasts))
-    zero = np.zeros_like(centre)
-    unchanged = Stretch(
-        factor=zero + 1,
-        shift=zero,
-        centre=centre,
-        weight=zero,
-        memory=zero + (np.nan if plain else np.maximum(blocks.origins / 2, MIN_MEMORY)),
-        floor=zero + np.where((mask & (truths < 0)).any(-1), np.nan, 0.0),
-    )
-    away, _ = _deviations(forecasts, unchanged)
-    errors = forecasts - truths
-    shift = zero if plain else _trusted_shift(-blocks.means(errors), blocks)
-    squared = blocks.means(errors**2)
-    slope = 2 * blocks.means((errors + shift[..., None]) * away)
-    curve = blocks.means(away**2)
-
-    def affordable(extra: Floats) -> Mask:
-        added = extra * (slope + extra * curve)
-        if plain:
-            return (added - eps * squared).max(0) <= 0
-        return blocks.overall(added) + _standard_error(added) <= eps * blocks.overall(squared)
-
-    widest, step = zero, MAX_FACTOR - 1
-    for _ in range(HALVINGS):
-        step /= 2
-        widest = widest + step * affordable(widest + step)
-
-    score = mse_and_w1(truths, mask)
-
-    def w1(share: float) -> Floats:
-        change = (share * widest)[..., None] * away + shift[..., None]
-        return score(move(forecasts, change, unchanged.floor[..., None]))[1]
-
-    distances = np.stack([w1(share) for share in CANDIDATES])
-    best = distances.min(0)
-    narrowest_best = CANDIDATES[(distances <= best * (1 + 1e-9)).argmax(0)]
-    helps = best < score(forecasts)[1] * (1 - 1e-9)
-    return replace(
-        unchanged,
-        factor=np.where(helps, 1 + narrowest_best * widest, 1.0),
-        shift=np.where(helps, shift, 0.0),
-    )
-
-
-def _deviations(forecasts: Floats, stretch: Stretch) -> tuple[Floats, Stretch]:
+def deviations(forecasts: Floats, stretch: Stretch) -> tuple[Floats, Stretch]:
+    """f - c, and the stretch with its running mean at the last origin."""
     offsets = forecasts - stretch.centre[..., None]
-    running = ~np.isnan(stretch.memory)
-    if not running.any():
-        return offsets, stretch
     by_origin = np.moveaxis(offsets, -1, 0)
-    seen = ~np.isnan(by_origin) & running
+    seen = ~np.isnan(by_origin)
     kept = np.ascontiguousarray(np.where(seen, 1 - 1 / stretch.memory, 1.0))
-    totals = np.empty((len(seen), 2, *running.shape))  # the weighted sum, and the weights' sum
+    totals = np.empty((len(seen), 2, *seen.shape[1:]))  # the weighted sum, and the weights' sum
     totals[:, 0], totals[:, 1] = np.where(seen, by_origin, 0.0), seen
     previous = np.stack([np.zeros_like(stretch.weight), stretch.weight])
     for total, keep in zip(totals, kept):
@@ -126,6 +55,85 @@ def _deviations(forecasts: Floats, stretch: Stretch) -> tuple[Floats, Stretch]:
     drift = ratio(totals[:, 0], totals[:, 1], 0.0)
     moved_on = replace(stretch, centre=stretch.centre + drift[-1], weight=totals[-1, 1].copy())
     return offsets - np.moveaxis(drift, 0, -1), moved_on
+
+
+def widened(forecasts: Floats, away: Floats, stretch: Stretch) -> Floats:
+    """f', given the deviations f - c."""
+    limit = stretch.limit[..., None]
+    change = np.clip((stretch.factor - 1)[..., None] * away, -limit, limit)
+    return move(forecasts, change, stretch.floor[..., None])
+
+
+def move(forecasts: Floats, change: Floats, floor: Floats) -> Floats:
+    """forecasts + change, stopped at the floor. A forecast already below it goes no lower."""
+    return np.maximum(forecasts + change, np.minimum(forecasts, np.fmax(floor, -np.inf)))
+
+
+def fit(forecasts: Floats, truths: Floats, mask: Mask, eps: float) -> Stretch:
+    """Estimate each stretch from the n origins in the mask.
+
+    The memory is n / 8, or 10 if that is more. The limit is 1.25 sqrt(eps x mse), just over the
+    move that would use up the tolerance if it were unrelated to the errors.
+    """
+    origins = mask.sum(-1)
+    centre, mse = (_mean(values, mask) for values in (forecasts, (forecasts - truths) ** 2))
+    zero = np.zeros_like(centre)
+    stretch = Stretch(
+        factor=zero + 1,
+        limit=MAX_MOVE * np.sqrt(eps * mse),
+        centre=centre,
+        weight=zero,
+        memory=zero + np.maximum(MEMORY_SHARE * origins, MIN_MEMORY),
+        floor=zero + np.where((mask & (truths < 0)).any(-1), np.nan, 0.0),
+    )
+    return with_factor(stretch, forecasts, deviations(forecasts, stretch)[0], truths, mask, eps)
+
+
+def with_factor(
+    stretch: Stretch, forecasts: Floats, away: Floats, truths: Floats, mask: Mask, eps: float
+) -> Stretch:
+    """The widest factor that meets three conditions, on origins cut into four consecutive blocks.
+
+    1. The added mse, plus half a standard error over the blocks, is at most eps x the model's mse.
+    2. The forecasts' variance is at most the truths'.
+    3. The same holds within three of the blocks; within all four if there are under 40 origins.
+
+    The factor is 1 unless, with the limit and the floor, W1 then falls and mse is within eps.
+    """
+    blocks, score = _Blocks(mask), mse_and_w1(truths, mask)
+    mse, w1 = score(forecasts)
+    slope = 2 * blocks.means((forecasts - truths) * away)
+    doubt = STANDARD_ERRORS * slope.std(0, ddof=1) / np.sqrt(BLOCKS)
+    affordable = _root(_mean(away**2, mask), blocks.overall(slope) + doubt, eps * mse)
+
+    # Each is centred first, since a variance from raw squares loses its digits on a high level.
+    f, a, y = (v - _mean(v, mask)[..., None] for v in (forecasts, away, truths[None]))
+    squares = [blocks.means(v) for v in (a * a, f * a, y * y, f * f)]
+    mean_f, mean_a, mean_y = (blocks.means(v) for v in (f, a, y))
+    between = (mean_a**2, mean_f * mean_a, mean_y**2, mean_f**2)
+    overall = _matching(*map(blocks.overall, squares))
+    within = np.sort(_matching(*(s - b for s, b in zip(squares, between))), axis=0)
+    in_blocks = np.where(blocks.origins < FEW_ORIGINS, within[0], within[1])
+
+    factor = np.minimum(1 + np.min([affordable, overall, in_blocks], 0), MAX_FACTOR)
+    new_mse, new_w1 = score(widened(forecasts, away, replace(stretch, factor=factor)))
+    helps = (new_w1 < (1 - 1e-9) * w1) & (new_mse <= (1 + eps + 1e-12) * mse)
+    return replace(stretch, factor=np.where(helps, factor, 1.0))
+
+
+def _matching(var_away: Floats, covariance: Floats, var_truths: Floats, var: Floats) -> Floats:
+    """The x at which f + x (f - c) has the truths' variance; 0 if f already has as much."""
+    return _root(var_away, 2 * covariance, var_truths - var)
+
+
+def _root(curve: Floats, slope: Floats, room: Floats) -> Floats:
+    """The x > 0 with curve x^2 + slope x = room; 0 unless curve and room are positive."""
+    reach = np.sqrt(np.maximum(slope**2 + 4 * curve * room, 0))
+    return np.where((curve > 0) & (room > 0), ratio(reach - slope, 2 * curve, 0.0), 0.0)
+
+
+def _mean(values: Floats, mask: Mask) -> Floats:
+    return ratio(np.ascontiguousarray(np.where(mask, values, 0.0)).sum(-1), mask.sum(-1), 0.0)
 
 
 class _Blocks:
@@ -144,14 +152,3 @@ class _Blocks:
 
     def overall(self, means: Floats) -> Floats:
         return ratio((means * self.sizes).sum(0), self.origins, 0.0)
-
-
-def _standard_error(block_means: Floats) -> Floats:
-    return block_means.std(0, ddof=1) / np.sqrt(BLOCKS)
-
-
-def _trusted_shift(block_bias: Floats, blocks: _Blocks) -> Floats:
-    bias = blocks.overall(block_bias)
-    trust = np.maximum(1 - ratio(_standard_error(block_bias) ** 2, bias**2, 1.0), 0)
-    horizons = (blocks.origins > 0).sum(-1, keepdims=True)
-    return np.where(blocks.origins >= SHIFT_WINDOWS * horizons, SHIFT_SHARE * trust * bias, 0.0)

@@ -26,8 +26,6 @@ COMMAND = Command(
     tables=("effect", "factors", "fronts"),
     options={
         "eps": Flag(str, "The MSE that a model may give up, as 0.05 or 5%.", "SHARE", "0.05"),
-        "plain": Flag(bool, "Stretch about a fixed mean, with no shift."),
-        "min_origins": Flag(int, "The fewest validation origins to fit on.", "N", "20"),
         "factors": Flag(str, "Apply saved factors, and fit nothing.", "FILE"),
     }
     | flags.STUDY,

@@ -48,7 +48,6 @@ def _describe(result: Result, scored: pl.DataFrame) -> Text:
     risks += f" {100 * result.settings['eps']:g}% tolerance for {over:,}."
     if 4 * max(worse, over) > scored.height and result.settings["fitted"]:
         risks += " Those are better left as they were."
-        risks += " --plain gains less and risks less." * (not result.settings["plain"])
     if result.settings["per_series"]:
         best = scored.unique("series", keep="first")
         sentence = f"{opening} each series' most accurate model gives a median {median(best)}."
