@@ -99,6 +99,27 @@ def test_origins_may_be_any_distance_apart(origins, horizons):
     assert_reads(frame.drop("horizon"), frame)
 
 
+@pytest.mark.parametrize(
+    ("calendar", "origins"),
+    [
+        ({"weekmask": "Sun Mon Tue Wed Thu"}, range(10)),
+        ({"holidays": ["2024-12-25"]}, range(14, 17)),
+        ({"holidays": ["2024-12-25", "2025-01-01"]}, [14, 18]),
+    ],
+    ids=["another weekend", "one holiday in every window", "the same weekday twice"],
+)
+def test_holidays_that_every_window_spans(calendar, origins):
+    days = pd.bdate_range("2024-12-02", periods=30, freq="C", **calendar)
+    cells = [(days[origin], days[origin + h], h) for origin in origins for h in range(1, 6)]
+    rows = read(pd.DataFrame(cells, columns=["origin", "time", "forecast"]))
+    assert rows["horizon"].to_list() == rows["forecast"].to_list()
+
+
+def test_swapped_origins_and_targets_are_refused():
+    swapped = forecasts().drop("horizon", "truth").rename({"origin": "time", "time": "origin"})
+    refused(swapped, "before its origin", "--column origin=")
+
+
 def test_a_horizon_column_is_taken_as_given():
     frame = forecasts().with_columns(pl.col("horizon") - 2)
     assert_reads(frame, frame)

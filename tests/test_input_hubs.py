@@ -147,7 +147,8 @@ def test_scoringutils_gives_its_published_table():
             assert three_digits == {model: float(row[column]) for model, row in published.items()}
 
 
-NEEDED = {"check": {"max": "members=20"}, "stretch": {"min_origins": 4}}
+# Half of scoringutils' 11 origins would be too few to fit a stretch on.
+NEEDED = {"check": {"max": "members=20"}, "stretch": {"holdout": 0.2}}
 
 
 @pytest.fixture(scope="module")

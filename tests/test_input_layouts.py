@@ -262,12 +262,15 @@ def test_models_by_name_or_glob():
         ("size > least", pl.col("size") == 10),
         ('"least" - size < 0', pl.col("size") == 10),
         ("big = true", pl.col("size") == 10),
+        ("size = '10'", pl.col("size") == 10),
+        ("run >= '2024-01-15'", pl.col("origin") >= DAYS[7]),
         ("forecast < 1000", pl.col("forecast") < 1000),
     ],
 )
 def test_where_means_the_same_in_text_and_parquet(tmp_path, where, keeps):
     size = pl.col("model").str.len_chars().cast(int)
     frame = forecasts().with_columns(size=size, least=7, big=size > 7)
+    frame = frame.with_columns(run=pl.col("origin").dt.to_string("%d/%m/%Y"))
     for name in ("a.csv", "a.parquet"):
         assert_reads(save(tmp_path / name, frame), frame.filter(keeps).select(KEYS), where=where)
 
@@ -300,6 +303,16 @@ def test_inspect_tables():
     history = truths().filter(series="Zürich")["truth"][:6]
     assert row["scale"] == pytest.approx(history.diff().abs().mean())
     assert [row[key] for key in ("origins", "horizons", "step", "stride")] == [4, 3, "1d", 1]
+
+
+def test_a_horizon_in_the_target_is_not_part_of_the_series():
+    target = pl.format("{} day ahead inc death", "horizon")
+    frame = forecasts().with_columns(target=target).rename({"series": "location"}).drop("horizon")
+    assert_reads(frame, forecasts().with_columns(pl.col("series") + "/inc death"))
+
+
+def test_where_cannot_choose_among_columns_of_models():
+    refused(nixtla(), "--models", where="model != 'naive'")
 
 
 def test_a_bound_can_be_given_its_level():

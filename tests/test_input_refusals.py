@@ -37,6 +37,7 @@ CASES = {
     "two targets": (with_cell(forecasts(), "time", DAYS[0]), "two different target times"),
     "text forecast": (with_cell(forecasts(), "forecast", "oops"), "'forecast' has 'oops'"),
     "text in a model": (with_cell(nixtla(), "naive", "#DIV/0!"), "'naive' has '#DIV/0!'"),
+    "lists as text": (forecasts().with_columns(forecast=pl.lit("[1. 2.]")), "lists written as"),
     "text truth": (with_cell(forecasts(), "truth", "-"), "'truth' has '-'"),
     "half a horizon": (with_cell(forecasts(), "horizon", "1.5"), "'horizon' has '1.5'"),
     "no series": (with_cell(forecasts(), "series", " "), "empty series"),

@@ -43,6 +43,12 @@ def test_series_that_the_truths_miss_are_named():
     assert fmx.load(BARE, truth=truth).notes == ["No truth at all for series 06."]
 
 
+def test_other_columns_in_a_long_truth():
+    assert_reads(BARE, truth=truths().rename({"time": "When"}).with_columns(year=2024))
+    one, truth = forecasts().filter(series="06"), truths().filter(series="06").drop("series")
+    assert_reads(one.drop("truth"), one, truth=truth.with_columns(rate=1.0))
+
+
 def test_a_wide_series_may_be_called_y():
     renamed = forecasts().with_columns(pl.col("series").replace("06", "y"))
     assert_reads(renamed.drop("truth"), renamed, truth=WIDE.rename({"06": "y"}))
@@ -85,6 +91,11 @@ def test_two_different_truths():
     changed = truths().with_columns(pl.col("truth") + (pl.col("time") == DAYS[7]))
     refused(forecasts(), "time 2024-01-15", "two different truths", truth=changed)
     refused(BARE, "--column series=", truth=truths().rename({"series": "shop"}))
+
+
+def test_a_series_named_only_on_its_first_row(tmp_path):
+    merged = truths().with_columns(pl.when(pl.col("time") == DAYS[0]).then("series"))
+    refused(BARE, "t.csv", "empty 'series'", truth=save(tmp_path / "t.csv", merged))
 
 
 def test_truths_for_no_series():

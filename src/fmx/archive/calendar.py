@@ -77,12 +77,12 @@ class Calendar:
         checks.one_date_a_step(block, dates, ticks)
 
         owner, origin = windows.series, windows.origin
-        first_tick, last_tick = dates.tick[date[windows.first]], dates.tick[date[windows.last]]
+        first_tick = dates.tick[date[windows.first]]
         if self.has_origins:
             origin_tick = (ticks.last_reached(owner, origin) - anchor[owner]) // ticks.length[owner]
             origin_tick -= (origin < first_target) & (origin_tick == first_tick)
         else:
-            lead = fold_leads(windows, first_tick, last_tick)
+            lead = fold_leads(windows, first_tick, dates.tick[date[windows.last]])
             lead = lead if horizon is None else horizon[windows.first]
             origin, origin_tick = steps.advance(owner, first_target, -lead), first_tick - lead
 
@@ -92,7 +92,7 @@ class Calendar:
             checks.regular(block, dates, steps, owner[one_step])
         holidays = 0
         if self.clock.dated and cells.time is not None:
-            holidays = close_holidays(dates, steps, windows, origin_tick, last_tick)
+            holidays = close_holidays(dates, date, steps, windows, origin_tick)
         if horizon is None:
             horizon = dates.tick[date] - np.repeat(origin_tick, windows.sizes)
             checks.horizons_are_near(block, windows, origin, horizon, time)

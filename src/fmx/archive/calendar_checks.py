@@ -84,7 +84,12 @@ def horizons_are_near(
     block: BlockSeries, windows: Windows, origin: Ints, horizon: Ints, time: Ints
 ) -> None:
     """One cell far beyond all the others is a mistyped date."""
-    size = np.abs(horizon)
+    show, size = block.clock.show, np.abs(horizon)
+    if horizon.max() < 0:
+        raise InputError(
+            f"Every target is before its origin, as {show(time[0])} is before {show(origin[0])}."
+            " If the columns are swapped, pass --column origin=NAME --column time=NAME."
+        )
     row = int(size.argmax())
     window = np.searchsorted(windows.first, row, "right") - 1
     series = windows.series[window]
@@ -95,7 +100,6 @@ def horizons_are_near(
         beyond = f"past the limit of {limits.HORIZONS:,}"
     else:
         return
-    show = block.clock.show
     raise InputError(
         f"In {block.name(series)}, the forecast from {show(origin[window])} for {show(time[row])}"
         f" is {horizon[row]:,} steps ahead, {beyond}. Correct the date, or add a horizon column."

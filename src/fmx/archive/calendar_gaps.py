@@ -5,7 +5,7 @@ import numpy as np
 from fmx.archive.keys import starts
 from fmx.archive.steps import BUSINESS_DAYS, Steps
 from fmx.archive.timeline import TICK_SPAN, Dates, Windows
-from fmx.arrays import Ints
+from fmx.arrays import Ints, Mask
 from fmx.readers.clock import DAY
 
 _LONGEST_HOLIDAY = 16 * DAY
@@ -13,21 +13,16 @@ _SHORTEST_UNIT = np.array([1, DAY, DAY, 28 * DAY, 28 * DAY])
 
 
 def close_holidays(
-    dates: Dates, steps: Steps, windows: Windows, origin_tick: Ints, last_tick: Ints
+    dates: Dates, date: Ints, steps: Steps, windows: Windows, origin_tick: Ints
 ) -> int:
     """Remove from the ticks each absent date that a window spans while having all its rows.
 
-    Changes `dates.tick` and `origin_tick`, and returns the number of steps removed.
+    `date` is each cell's. Changes `dates.tick` and `origin_tick`, and returns the steps removed.
     """
-    owner, sizes = windows.series, windows.sizes
-    bounds = starts(owner, len(steps.unit))[:-1]
-    full = sizes == np.maximum.reduceat(sizes, bounds)[owner]
-    span = last_tick - origin_tick
-    longest = np.maximum.reduceat(np.where(full, span, -TICK_SPAN), bounds)
-    shortest = np.minimum.reduceat(np.where(full, span, TICK_SPAN), bounds)
-    # Where every full window is as long as every other, its holes are horizons left out.
-    alone = (np.add.reduceat(full, bounds, dtype=np.int64) == 1) & (steps.unit == BUSINESS_DAYS)
-    witness = full & (span > sizes) & ((longest > shortest) | alone)[owner]
+    owner, span = windows.series, dates.tick[date[windows.last]] - origin_tick
+    witness = span > windows.sizes
+    if witness.any():
+        witness &= _skip_on_purpose(dates.tick[date], steps, windows, origin_tick, span)
     if not witness.any():
         return 0
 
@@ -45,6 +40,25 @@ def close_holidays(
     dates.tick = dates.tick - closed[np.searchsorted(seen, own)] + closed_before[dates.series]
     origin_tick -= closed[np.searchsorted(seen, origins)] - closed_before[owner]
     return int(closed[-1])
+
+
+def _skip_on_purpose(
+    ticks: Ints, steps: Steps, windows: Windows, origin_tick: Ints, span: Ints
+) -> Mask:
+    """The windows that have all their rows, in series where the holes move with the dates.
+
+    Where every full window has the same holes, those are horizons left out, as in 1, 7 and 14.
+    """
+    owner, sizes = windows.series, windows.sizes
+    bounds = starts(owner, len(steps.unit))[:-1]
+    full = sizes == np.maximum.reduceat(sizes, bounds)[owner]
+    pattern = np.add.reduceat(ticks, windows.first) - sizes * origin_tick
+    some = np.maximum.reduceat(np.where(full, np.arange(len(full)), 0), bounds)[owner]
+    varies = np.logical_or.reduceat(full & (pattern != pattern[some]), bounds)[owner]
+    # A few windows can all miss the same weekday, as with 25 December and 1 January.
+    few_holes = (steps.unit == BUSINESS_DAYS)[owner] & (2 * (span - sizes) <= sizes)
+    few_windows = np.add.reduceat(full, bounds, dtype=np.int64)[owner] <= 2
+    return full & (varies | (few_holes & few_windows))
 
 
 def fold_leads(windows: Windows, first_tick: Ints, last_tick: Ints) -> Ints:

@@ -10,7 +10,7 @@ from fmx.readers.clock import Clock
 from fmx.readers.dates import Place
 from fmx.readers.layout import Layout
 from fmx.readers.names import SERIES_JOINER, identifier, joined_name, tidy_name
-from fmx.readers.numbers import MISSING, blank_as_null, is_text, numbers, whole_numbers
+from fmx.readers.numbers import MISSING, blank_as_null, first_cells, is_text, numbers, whole_numbers
 from fmx.readers.recognition import other_columns, time_places
 from fmx.readers.source import ONLY_SERIES, OTHER, TEST, VALIDATION, Source
 from fmx.readers.table import FILE, HUB_LEVEL, PATH_MODEL, Table
@@ -18,6 +18,7 @@ from fmx.readers.where import check_filter, row_filter
 
 _SPLITS = {"validation": VALIDATION, "valid": VALIDATION, "val": VALIDATION, "test": TEST}
 _SPLITS |= {"train": 0, "training": 0}
+_STEPS_AHEAD = r"^-?\d+ (wk|day) ahead "
 
 
 def to_sources(
@@ -30,7 +31,7 @@ def to_sources(
     columns = keys | {new.column: column(old.column) for new, old in zip(values, layout.values)}
     columns |= _carried_columns(layout)
     is_history = _history_rows(layout, typed)
-    narrow = row_filter(table, where, typed, layout.expanded) if where else None
+    narrow = row_filter(layout, where, typed) if where else None
 
     def forecasts(raw: pl.LazyFrame) -> pl.LazyFrame:
         frame = raw if layout.scored is None else raw.filter(layout.scored)
@@ -75,7 +76,7 @@ def _keys(layout: Layout, clock: Clock) -> dict[str, pl.Expr]:
     """The canonical columns other than the forecasts, from the typed ones."""
     table, roles = layout.table, layout.roles
     one = {role: names[0] for role, names in roles.items()}
-    series = [identifier(table, name) for name in roles.get("series", [])]
+    series = [_series_part(table, name) for name in roles.get("series", [])]
     keys = {"series": joined_name(series, SERIES_JOINER) if series else pl.lit(ONLY_SERIES)}
     keys |= {role: clock.encode(column(one[role])) for role in ("origin", "time") if role in one}
     keys |= {role: column(one[role]) for role in ("horizon", "truth", "fold") if role in one}
@@ -92,6 +93,13 @@ def _keys(layout: Layout, clock: Clock) -> dict[str, pl.Expr]:
     elif layout.values[0].model is None:
         keys["model"] = pl.col(PATH_MODEL).cast(pl.String)
     return keys
+
+
+def _series_part(table: Table, name: str) -> pl.Expr:
+    """The older hubs write the horizon into the target, as in `2 wk ahead inc death`."""
+    part = identifier(table, name)
+    has_horizon = first_cells(table, name).str.contains(_STEPS_AHEAD).any()
+    return part.str.replace(_STEPS_AHEAD, "") if has_horizon else part
 
 
 def _carried_columns(layout: Layout) -> dict[str, pl.Expr]:

@@ -7,6 +7,7 @@ from fmx.frames import column
 from fmx.readers.table import Table
 
 SERIES_JOINER = "\x1f"
+_DOUBTFUL = rf"^$|(^|{SERIES_JOINER}) | ($|{SERIES_JOINER})|[^{SERIES_JOINER}-~]"
 
 
 def identifier(table: Table, name: str) -> pl.Expr:
@@ -29,8 +30,11 @@ def joined_name(parts: list[pl.Expr], joiner: str) -> pl.Expr:
 
 def tidy_name(name: pl.Expr) -> pl.Expr:
     """Without spaces around its parts, and with one spelling of each accent. Null if blank."""
-    name = name.str.replace_all(rf"\s*{SERIES_JOINER}\s*", SERIES_JOINER).str.strip_chars()
-    return pl.when(name != "").then(name.str.normalize("NFC"))
+    doubtful = name.str.contains(_DOUBTFUL)
+    # The other names are null here, which makes the slow steps quick.
+    odd = pl.when(doubtful).then(name).str.strip_chars().str.normalize("NFC")
+    odd = odd.str.replace_all(rf"\s*{SERIES_JOINER}\s*", SERIES_JOINER)
+    return pl.when(doubtful).then(odd.replace("", None)).otherwise(name)
 
 
 def tidy_names(names: list[str]) -> list[str | None]:

@@ -8,7 +8,7 @@ from fmx.readers.table import Table, looked_up
 
 _NO_VALUE = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "Null", "None", r"\N"]
 MISSING = sorted({case(word) for word in _NO_VALUE for case in (str, str.lower, str.upper)})
-LIKE_A_DATE = r"^(\d{4}-\d\d|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\b|\d{4}[/.]\d\d?[/.]\d\d?\b)"
+_LIKE_A_DATE = r"^(\d{4}-\d\d|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\b|\d{4}[/.]\d\d?[/.]\d\d?\b)"
 _LIKE_A_NUMBER = r"(?i)^\W*(\d[\d.,\s'\u{2019}]*(e[-+]?\d+)?|inf)\W*$"
 _SPACES = r"[\s\u{202f}'\u{2019}]"
 _GROUPED_BY_COMMA = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
@@ -43,8 +43,13 @@ def is_numeric(table: Table, name: str) -> bool:
     if not is_text(table.schema[name]):
         return table.schema[name].is_numeric()
     cells = first_cells(table, name)
-    looks = cells.str.contains(_LIKE_A_NUMBER) & ~cells.str.contains(LIKE_A_DATE)
+    looks = cells.str.contains(_LIKE_A_NUMBER) & ~cells.str.contains(_LIKE_A_DATE)
     return 2 * looks.sum() > len(looks)
+
+
+def looks_dated(table: Table, name: str) -> bool:
+    cells = first_cells(table, name)
+    return 2 * cells.str.contains(_LIKE_A_DATE).sum() > len(cells)
 
 
 def numbers(table: Table, names: list[str]) -> dict[str, pl.Expr]:

@@ -6,7 +6,7 @@ from fmx.errors import InputError
 from fmx.readers.dates import Place
 from fmx.readers.layout import Layout
 from fmx.readers.layouts import READERS
-from fmx.readers.numbers import is_numeric
+from fmx.readers.numbers import first_cells, is_numeric
 from fmx.readers.roles import Roles, is_counter, match_roles, saved_index, unused
 from fmx.readers.table import HUB_LEVEL, HUB_SAMPLE, Table
 from fmx.wording import listing
@@ -25,6 +25,11 @@ def recognise(table: Table, pins: Roles) -> Layout:
     has = f"It has: {listing(table.schema, 12)}."
     if layout is None:
         raise InputError(f"{table.name} has no forecast column. {has} Pass --column forecast=NAME.")
+    if not layout.expand and first_cells(table, layout.values[0].column).str.starts_with("[").any():
+        raise InputError(
+            f"{table.name}: '{layout.values[0].column}' holds lists written as text."
+            " Save it as Parquet, or with columns h1, h2, ..."
+        )
     if "series" in pins and "series" in roles:
         layout.roles["series"] = roles["series"]
     layout.roles = {role: names for role, names in layout.roles.items() if names}

@@ -8,7 +8,7 @@ import polars as pl
 
 from fmx.errors import InputError
 from fmx.frames import column
-from fmx.readers.numbers import LIKE_A_DATE, first_cells, is_numeric
+from fmx.readers.numbers import first_cells, is_numeric, looks_dated
 from fmx.readers.table import Table
 from fmx.wording import listing, unknown
 
@@ -126,8 +126,7 @@ def unused(table: Table, roles: Roles) -> list[str]:
 def _target_role(table: Table, name: str, roles: Roles) -> str | None:
     """`target` is the truth in AutoGluon, a part of the series in hubs, and elsewhere the time."""
     if not is_numeric(table, name):
-        dated = first_cells(table, name).str.contains(LIKE_A_DATE)
-        return "time" if dated.any() else None
+        return "time" if looks_dated(table, name) else None
     keys = roles.get("origin", []) + roles.get("horizon", []) + [name]
     if len(keys) == 3 and all(is_numeric(table, key) for key in keys):
         origin, horizon, target = (column(key).cast(pl.Float64, strict=False) for key in keys)

@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from fmx.errors import InputError
+from fmx.frames import column
 from fmx.readers.clock import Clock
 from fmx.readers.dates import Place, read_clock
 from fmx.readers.layouts.hub import SCORED_TYPES
 from fmx.readers.names import SERIES_JOINER, identifier, joined_name, tidy_name, tidy_names
-from fmx.readers.numbers import is_numeric, numbers
+from fmx.readers.numbers import is_numeric, looks_dated, numbers
 from fmx.readers.roles import Roles, find, is_counter, match_roles, plain, saved_index, unused
 from fmx.readers.source import ONLY_SERIES, Source
-from fmx.readers.table import Keep, Table, reading
+from fmx.readers.table import FILE, Keep, Table, reading
 from fmx.wording import listing
 
 SERIES_PART = "part:"
 ANY_PART = SERIES_PART + "any"
+_ALSO_SERIES = ("y", "value", "target")
 _CALENDAR_NAMES = ("period", "t", "hour", "day", "week", "month", "quarter", "year")
 
 
@@ -53,9 +55,9 @@ def recognise_truth(table: Table, pins: Roles, series_columns: list[str]) -> Tru
     vintage = find(table, "as_of")
     spare = {time, vintage, *saved_index(table), *series.values(), *table.partitions}
     named = roles.get("truth") or [n for n in roles.get("forecast", []) if plain(n) == "value"]
-    is_pinned = "truth" in pins and find(table, *pins["truth"])
+    is_sure = named and (plain(named[0]) not in _ALSO_SERIES or "truth" in pins)
     values, wide = named, False
-    if not named or (series_columns and not series and not is_pinned):
+    if not named or (series_columns and not series and not is_sure):
         values = [name for name in table.schema if name not in spare and is_numeric(table, name)]
         # Among columns of series, one may happen to be called `y` or `value`.
         wide = bool(series_columns and not series and len(values) > len(named))
@@ -66,17 +68,19 @@ def recognise_truth(table: Table, pins: Roles, series_columns: list[str]) -> Tru
 
 
 def _time_column(table: Table, roles: Roles, series: list[str]) -> str | None:
-    """By its name; else an index of dates, a calendar word, a first column of text, an index."""
+    """By its name; else dates in an index or up front, a calendar word, text, or row numbers."""
     if "time" in roles:
         return roles["time"][0]
     index = saved_index(table)
     for name in index:
         if not is_counter(table, name):
             return name
+    free = [name for name in unused(table, roles) if name not in series and plain(name) != "asof"]
+    if free and looks_dated(table, free[0]):
+        return free[0]
     if word := find(table, *_CALENDAR_NAMES):
         return word
     others = [name for name in table.schema if name not in index and name not in series]
-    free = unused(table, roles)
     if others and others[0] in free and not is_numeric(table, others[0]):
         return others[0]
     # Row numbers are times only where no other column could be.
@@ -113,6 +117,9 @@ def truth_source(
         with reading(table.name):
             table = replace(table, frame=keep(rows, 32 * len(table.schema) * table.rows))
 
+    if names:
+        _check_named(table, list(layout.series.values()), time, values[layout.values[0]])
+
     def long(raw: pl.LazyFrame) -> pl.LazyFrame:
         columns = keys | {"time": time, "truth": values[layout.values[0]]}
         return raw.with_columns(**columns).select(list(columns))
@@ -126,3 +133,13 @@ def truth_source(
     return Source(
         table.name, table.frame, table.rows, wide if layout.wide else long, [], len(values)
     )
+
+
+def _check_named(table: Table, series: list[str], time: pl.Expr, truth: pl.Expr) -> None:
+    """A spreadsheet's merged cells name a series only on its first row."""
+    blank = pl.all_horizontal(column(name).is_null() for name in series)
+    unnamed = table.frame.filter(blank, time.is_not_null(), truth.is_not_null())
+    for file in table.collect(unnamed.select(FILE).head(1))[FILE]:
+        raise InputError(
+            f"{file}: a truth has an empty '{series[0]}'. Fill it in or remove the row."
+        )
