@@ -91,7 +91,9 @@ def _worth_smoothing(results: dict[str, Result], series: str) -> dict[str, str]:
     tied = (
         [pl.col("model").is_in(list(models("rashomon", "member")))] if "rashomon" in results else []
     )
-    roles = dict.fromkeys(models("select", "pick") if "select" in results else [], "the pick")
+    roles = dict.fromkeys(
+        models("select", "pick") if "select" in results else [], "the one to ship"
+    )
     for model in models("volatility", *tied).tail(1):
         roles.setdefault(model, "the least steady")
     return roles

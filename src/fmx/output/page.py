@@ -63,7 +63,7 @@ def render_page(report: Result, file_name: str = "report.html") -> str:
         sections=parts,
         drawings=_Drawings().of([f for part in parts for f in part.figures if f.views]),
         source=Path(report.facts["command"][2]).name,
-        command=shlex.join([*report.facts["command"], "-o", file_name]),
+        command=[shlex.quote(word) for word in (*report.facts["command"], "-o", file_name)],
         version=__version__,
         bundle=vega.bundle(),
     )

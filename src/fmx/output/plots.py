@@ -40,7 +40,7 @@ def save_plot(result: Result, path: str | os.PathLike[str], scale: float = 2) ->
     figure = getattr(import_module(f"fmx.output.charts.{module}"), function)(result)
     if not figure.views:
         raise InputError(f"There is nothing to plot. {figure.caption} Leave out --plot.")
-    view = next(iter(figure.views.values()))
+    view = list(figure.views.values())[figure.opening]
     words = [view.title, figure.caption]
     lines = [row for text in words for row in textwrap.wrap(text, _CAPTION_WIDTH)]
     spec = specification(view.charts[0]) | {

@@ -12,25 +12,26 @@ from fmx.output.charts.figure import (
     ORANGE,
     Figure,
     View,
+    category,
     kinds,
     over_series,
+    scaled_units,
     source,
 )
 from fmx.output.summaries.rashomon import tolerance
-from fmx.output.text import printable
 from fmx.result import Result
 
 SWEEP = "As the tolerance grows"
 MOST_PAIRED = 20
 _SIZES = ("magnitude", "increment", "volatility")
 _STYLES = {"Range": (BLUE, "circle"), "Diameter": (ORANGE, "square")}
-_SHARE = "Share of the largest possible distance"
+_SHARE = "Share of the largest possible"
 _HEIGHT = 220
 
 
 def legend(result: Result) -> str:
     return (
-        "Range is the farthest pair on each forecast, averaged. Diameter is the one pair that is"
+        "Range is the farthest pair on each trajectory, averaged. Diameter is the one pair that is"
         " farthest on average."
         + " A series' scale is its usual change from step to step." * _one_step(result)
         + " Each figure is the median over the series that have ties."
@@ -40,10 +41,6 @@ def legend(result: Result) -> str:
 
 def _one_step(result: Result) -> bool:
     return result.facts["scaled"] and result.settings["season"] == 1
-
-
-def _unit(result: Result) -> str:
-    return "series' scales" if result.facts["scaled"] else "the data's units"
 
 
 def _tied(result: Result, table: str, keys: list[str], level: str | None = None) -> pl.DataFrame:
@@ -67,7 +64,7 @@ def by_size(result: Result) -> Figure:
     )
     figure = Figure("sizes", "By distance: in size", caption)
     return _by_distance(
-        figure, result, pl.col("distance").is_in(_SIZES), f"Distance, in {_unit(result)}"
+        figure, result, pl.col("distance").is_in(_SIZES), f"Distance, in {scaled_units(result)}"
     )
 
 
@@ -121,7 +118,7 @@ def by_horizon(result: Result) -> Figure:
     axis = alt.Axis(format="d", tickMinStep=1, tickCount=min(7, rows.height), grid=False)
     scale = alt.Scale(zero=False, nice=False, padding=8)
     x = alt.X("horizon:Q", title="Horizon, in steps", axis=axis, scale=scale)
-    chart = _lines(x, "horizon", f"Gap, in {_unit(result)}", rows.height <= 40)
+    chart = _lines(x, "horizon", f"Gap, in {scaled_units(result)}", rows.height <= 40)
     caption = "The gap between two models' forecasts of the same date, by how far ahead it is."
     views = {(): View([chart], _both(rows, "horizon"))}
     return Figure("horizons", "By horizon", caption, views, half=True)  # type: ignore[arg-type]
@@ -142,7 +139,7 @@ def by_tolerance(result: Result) -> Figure:
     caption += " Medians over all series." * result.settings["per_series"]
     figure = Figure("sweep", SWEEP, caption, choosers=("Distance",), half=True)
     for (distance,), own in rows.partition_by("distance", as_dict=True).items():
-        title = f"Distance, in {_unit(result)}" if distance in (*_SIZES, "gap") else _SHARE
+        title = f"Distance, in {scaled_units(result)}" if distance in (*_SIZES, "gap") else _SHARE
         figure.views[str(distance),] = View([chart(title)], _both(own, "eps"))
     return figure
 
@@ -159,6 +156,7 @@ def by_pair(result: Result) -> Figure:
     names = first.select(pl.concat_list("model_a", "model_b").explode()).to_series()
     names = names.unique(maintain_order=True)
     shown = sorted(names.head(MOST_PAIRED))
+    figure.widest = max(400, 150 + 36 * len(shown))
     figure.caption = "The mean distance between two models' forecasts. Darker is farther apart."
     if len(names) > len(shown):
         figure.caption += (
@@ -166,21 +164,21 @@ def by_pair(result: Result) -> Figure:
         )
     rows = rows.filter(pl.col("model_a").is_in(shown), pl.col("model_b").is_in(shown))
     rows = rows.select(
-        "distance", "mean", pl.col("model_a", "model_b").replace({n: printable(n) for n in shown})
+        "distance", "mean", pl.col("model_a", "model_b").replace({n: category(n) for n in shown})
     )
     mirrored = rows.with_columns(model_a="model_b", model_b="model_a")
     chart = cache(lambda title: _grid(title, len(shown)))
     for (distance,), own in (
         pl.concat([rows, mirrored]).partition_by("distance", as_dict=True).items()
     ):
-        title = f"Mean distance, in {_unit(result)}" if distance in _SIZES else _SHARE
+        title = f"Distance, in {scaled_units(result)}" if distance in _SIZES else _SHARE
         figure.views[str(distance),] = View([chart(title)], {"rows": own.drop("distance")})
     return figure
 
 
 def _grid(title: str, models: int) -> Any:
     value_format = ".0%" if title == _SHARE else ".3~r"
-    plain = {"labelLimit": 130, "ticks": False, "domain": False, "labelPadding": 5}
+    plain: dict[str, Any] = {"labelLimit": 130, "ticks": False, "domain": False, "labelPadding": 5}
     legend = alt.Legend(title=title, format=value_format, gradientThickness=8, titleLimit=300)
     return (
         source("rows")

@@ -1,5 +1,6 @@
-"""A figure: charts and their data under each choice of its choosers, and the look they all share."""
+"""A figure: its charts and data for each choice of its choosers, and the look all share."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,15 +8,18 @@ import altair as alt
 import polars as pl
 
 from fmx.output.text import printable
+from fmx.result import Result
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
-BLUE, VERMILION, ORANGE, SKY, GREY, INK = (
-    "#0072B2", "#D55E00", "#E69F00", "#56B4E9", "#8C8C8C", "#1B1B1B",
-)  # fmt: skip
-BAND = "#DCEBF5"
-HEIGHT = 320
+BLUE, VERMILION, ORANGE = "#0072B2", "#D55E00", "#E69F00"
+GREY, INK, BAND = "#8C8C8C", "#1B1B1B", "#DCEBF5"
+HEIGHT, ROW, MOST_NAMED = 320, 16, 45
 _LONGEST_NAME = 40
 _WIDEST_LINEAR = 8
+_BUILT_IN = re.compile(
+    r"__\w+__|constructor|hasOwnProperty|isPrototypeOf|"
+    r"propertyIsEnumerable|to(Locale)?String|valueOf"
+)
 _CONFIG = {
     "font": "system-ui, Segoe UI, Roboto, Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -23,7 +27,7 @@ _CONFIG = {
     "axis": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": 500, "titlePadding": 8}
     | {"gridColor": "#EEE", "domainColor": "#BBB", "tickColor": "#BBB", "labelSeparation": 8},
     "legend": {"orient": "top", "labelFontSize": 12, "titleFontWeight": 500, "titleFontSize": 12}
-    | {"offset": 8, "columnPadding": 10, "symbolOpacity": 1, "labelLimit": 220},
+    | {"offset": 8, "columnPadding": 10, "symbolOpacity": 1, "gradientLength": 150},
 }
 
 
@@ -43,8 +47,12 @@ class Figure:
     title: str
     caption: str
     views: dict[tuple[str, ...], View] = field(default_factory=dict)
-    """By the option of each chooser. The first is shown first."""
+    """By the option of each chooser."""
     choosers: tuple[str, ...] = ()
+    opening: int = 0
+    """The view to show first."""
+    widest: int | None = None
+    """In pixels, for a chart that should not stretch."""
     half: bool = False
     """Whether it needs only half the width of a page."""
 
@@ -61,11 +69,16 @@ def source(name: str) -> Any:
     return alt.Chart(alt.NamedData(name))
 
 
-def named(rows: pl.DataFrame, column: str = "model") -> pl.DataFrame:
+def named(rows: pl.DataFrame) -> pl.DataFrame:
     """Names made printable, and a `label` that is short enough to stand beside a mark."""
-    full = {name: printable(name) for name in rows[column].drop_nulls().unique()}
+    full = {name: category(name) for name in rows["model"].drop_nulls().unique()}
     labels = {name: short(text) for name, text in full.items()}
-    return rows.with_columns(pl.col(column).replace(full), label=pl.col(column).replace(labels))
+    return rows.with_columns(pl.col("model").replace(full), label=pl.col("model").replace(labels))
+
+
+def category(name: str) -> str:
+    """Vega fails on a name that JavaScript objects have, so that one gains an invisible space."""
+    return printable(name) + "\u200b" * bool(_BUILT_IN.fullmatch(name))
 
 
 def short(name: str, most: int = _LONGEST_NAME) -> str:
@@ -116,12 +129,10 @@ def tips(**titles: str) -> list[Any]:
     return [alt.Tooltip("model:N", title="Model"), *numbers]
 
 
-def kinds(
-    column: str, styles: dict[str, tuple[str, str]], columns: int | None = None
-) -> dict[str, Any]:
+def kinds(column: str, styles: dict[str, tuple[str, str]]) -> dict[str, Any]:
     """A colour and a shape for each value, so that colour is never the only sign."""
     colours, shapes = map(list, zip(*styles.values()))
-    legend = alt.Legend(title=None, columns=columns or 0)
+    legend = alt.Legend(title=None)
     return {
         "color": alt.Color(
             f"{column}:N", legend=legend, scale=alt.Scale(domain=list(styles), range=colours)
@@ -132,25 +143,45 @@ def kinds(
     }
 
 
-def labels(base: Any) -> Any:
-    """Names beside the rows that `beside` chose, leaning toward the middle of the chart."""
-    return base.mark_text(
-        align=alt.expr("datum.right ? 'right' : 'left'"),
-        dx=alt.expr("datum.right ? -9 : 9"),
-        dy=alt.expr("datum.below ? 11 : -9"),
-        fontSize=12, fontWeight=600, color=INK, limit=190,
-    ).encode(text="label:N")  # fmt: skip
+def labels(base: Any) -> list[Any]:
+    """Names beside the rows that `beside` chose, leaning toward the middle, on a white halo."""
+    text = {
+        "align": alt.expr("datum.across > 0.5 ? 'right' : 'left'"),
+        "dx": alt.expr("datum.across > 0.5 ? -9 : 9"),
+        "dy": alt.expr("datum.below ? 10 : -9"),
+        "limit": alt.expr("max(datum.across, 1 - datum.across) * (width - 32) + 6"),
+        "fontSize": 12,
+        "fontWeight": 600,
+    }
+    base = base.encode(text="label:N")
+    halo = base.mark_text(stroke="white", strokeWidth=3, strokeJoin="round", aria=False, **text)
+    return [halo, base.mark_text(color=INK, **text)]
 
 
 def beside(rows: pl.DataFrame, chosen: pl.Expr, x: str, y: str, log: bool) -> pl.DataFrame:
     """The few rows to label. The lowest goes under its mark, so that near neighbours stay apart."""
     place = pl.col(x).log() if log else pl.col(x)
+    across = (place - place.min()) / (place.max() - place.min())
     return (
-        rows.with_columns(right=place > (place.min() + place.max()) / 2)
+        rows.with_columns(across=across.fill_nan(0.5))
         .filter(chosen)
         .with_columns(below=(pl.col(y).rank("ordinal") == 1) & (pl.len() > 1))
-        .select(x, y, "label", "right", "below")
+        .select(x, y, "label", "across", "below")
     )
+
+
+def names_axis() -> Any:
+    """Models down the side, in the order of their rows."""
+    axis = alt.Axis(labelLimit=140, grid=True, ticks=False, domain=False, labelPadding=6)
+    return alt.Y("model:N", title=None, sort=None, axis=axis)
+
+
+def own_units(result: Result) -> str:
+    return f"{result.settings['transform'] or 'data'} units"
+
+
+def scaled_units(result: Result) -> str:
+    return "series' scales" if result.facts["scaled"] else own_units(result)
 
 
 def over_series(result_rows: pl.LazyFrame, keys: list[str]) -> pl.DataFrame:

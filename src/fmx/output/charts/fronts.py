@@ -20,6 +20,8 @@ from fmx.output.charts.figure import (
     measure_axis,
     named,
     needs_log,
+    own_units,
+    scaled_units,
     short,
     source,
     tips,
@@ -64,7 +66,7 @@ def fronts(result: Result, table: pl.DataFrame) -> Figure:
         figure.views[choice] = _view(result, rows)
     horizons = table["horizon"].drop_nulls().n_unique()
     if 0 < len(names) < result.counts["series"]:
-        figure.caption += f" The chooser has {len(names)} of {result.counts['series']:,} series, the most disputed first."
+        figure.caption += f" The chooser has {len(names)} of {result.counts['series']:,} series."
     if not horizons:
         figure.caption += " Horizons are pooled, so there is none to choose."
     elif horizons < result.counts["horizons"]:
@@ -85,12 +87,7 @@ def _view(result: Result, rows: pl.DataFrame) -> View:
     kind = pl.when("pick").then(pl.lit("Pick")).when("pareto").then(pl.lit("Pareto front"))
     rows = named(rows).with_columns(kind=kind.otherwise(pl.lit("Other")))
     rows = rows.sort("pick", "pareto", maintain_order=True)  # The last are drawn on top.
-    own = (
-        f"{result.settings['transform']} units"
-        if result.settings["transform"]
-        else "the data's units"
-    )
-    scales = "series' scales" if result.facts["scaled"] else own
+    own, scales = own_units(result), scaled_units(result)
     x_unit = scales if front["overall"] else own
     y_unit = scales if front["overall"] or result.settings["realism"] != "w1" else own
     logs = needs_log(rows["mse"]), needs_log(rows["realism"])
@@ -109,7 +106,8 @@ def _view(result: Result, rows: pl.DataFrame) -> View:
         ", the most accurate." if pick == accurate else f", and the most accurate is {accurate}."
     )
     if rows.height < front["models"]:
-        title += f" Of {front['models']:,} models, the front and the most accurate others are drawn, {rows.height} in all."
+        title += f" {rows.height} of {front['models']:,} models are drawn: the front, and then the"
+        title += " most accurate."
     return View([chart], data, title)
 
 
@@ -127,6 +125,6 @@ def _chart(x_title: str, y_title: str, measure: str, log_x: bool, log_y: bool) -
         source("band").mark_rect(color=BAND, stroke=BAND).encode(x=x, x2="to:Q"),
         models.transform_filter("datum.pareto").mark_line(color=BLUE, strokeWidth=1),
         points,
-        labels(source("labels").encode(x=x, y=y)),
+        *labels(source("labels").encode(x=x, y=y)),
         height=HEIGHT,
     )

@@ -10,27 +10,24 @@ from fmx.output.charts.figure import (
     BLUE,
     GREY,
     HEIGHT,
+    MOST_NAMED,
     ORANGE,
+    ROW,
     Figure,
     View,
     kinds,
     measure_axis,
     named,
+    names_axis,
     needs_log,
+    own_units,
     source,
     tips,
 )
 from fmx.output.summaries.rashomon import tolerance
 from fmx.result import Result
 
-MOST_NAMED = 45
-_ROW = 16
-_UNITS = {
-    "mase": "1 is the naive forecast's error in the history",
-    "rmsse": "1 is the naive forecast's error in the history",
-    "mse": "in the data's units, squared",
-    "scrps": "as a share of the truth",
-}
+_SCALED = ("mase", "rmsse")
 
 
 def losses(result: Result) -> Figure:
@@ -43,14 +40,12 @@ def losses(result: Result) -> Figure:
         kind=pl.when("member").then(pl.lit("Tied")).otherwise(pl.lit("Not tied")),
         tested=pl.lit("On test"),
     )
-    unit = _UNITS.get(settings["loss"], "in the data's units")
-    if settings["transform"]:
-        unit = unit.replace("the data's", settings["transform"])
-    axis = measure_axis(f"{loss} ({unit})", needs_log(rows["loss"], rows["test_loss"]))
+    logged = needs_log(rows["loss"], rows["test_loss"])
+    axis = measure_axis(f"{loss}, {_unit(result)}", logged)
     styles = {"Tied": (BLUE, "circle"), "Not tied": (GREY, "square")}
     styles |= {"On test": (ORANGE, "diamond")} if has_split else {}
     few = rows.height <= MOST_NAMED
-    y = _names_axis() if few else _rank_axis(rows.height)
+    y = names_axis() if few else _rank_axis(rows.height)
     marks = source("models").mark_point(filled=True, opacity=1, size=55 if few else 16)
     marks = marks.encode(
         y=y, tooltip=tips(loss=loss, **{"test_loss": "On test"} if has_split else {})
@@ -70,15 +65,23 @@ def losses(result: Result) -> Figure:
         caption += f" The band is within {tolerance(eps, settings['absolute'])} of the best."
     else:
         caption += " Tied models are those in the confidence set, which has no band."
+    if settings["loss"] in _SCALED:
+        caption += " A naive error is what repeating an earlier value missed by, in the history."
     if not few:
         caption += f" All {rows.height:,} models are drawn, too many to name."
-    chart = alt.layer(*layers, height=_ROW * max(3, rows.height) if few else HEIGHT)
-    return Figure("models", "The losses", caption, {(): View([chart], data)})
+    chart = alt.layer(*layers, height=ROW * max(3, rows.height) if few else HEIGHT)
+    return Figure("models", "Who is tied", caption, {(): View([chart], data)})
 
 
-def _names_axis() -> Any:
-    axis = alt.Axis(labelLimit=150, grid=True, ticks=False, domain=False, labelPadding=6)
-    return alt.Y("model:N", title=None, sort=None, axis=axis)
+def _unit(result: Result) -> str:
+    loss = result.settings["loss"]
+    if loss in _SCALED:
+        return "in naive errors"
+    return (
+        "share of the truth"
+        if loss == "scrps"
+        else f"in {own_units(result)}{' squared' * (loss == 'mse')}"
+    )
 
 
 def _rank_axis(models: int) -> Any:
@@ -103,10 +106,10 @@ def _by_series(result: Result) -> Figure:
             x=alt.X(
                 "series:Q", title=title, axis=alt.Axis(tickMinStep=1, tickCount=6, format=",d")
             ),
-            y=_names_axis(),
+            y=names_axis(),
             tooltip=[*tips(), alt.Tooltip("series:Q", title="Series", format=",d")],
         )
-        .properties(height=_ROW * max(3, rows.height))
+        .properties(height=ROW * max(3, rows.height))
     )
     return Figure(
         "models", "Who is tied, and where", caption, {(): View([chart], {"models": rows})}

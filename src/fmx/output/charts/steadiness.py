@@ -1,5 +1,6 @@
 """Revisions: successive forecasts before and after smoothing, and volatility against accuracy."""
 
+from functools import cache
 from typing import Any
 
 import altair as alt
@@ -9,6 +10,8 @@ from fmx.output.charts.figure import (
     BLUE,
     GREY,
     HEIGHT,
+    MOST_NAMED,
+    ROW,
     VERMILION,
     Figure,
     View,
@@ -18,6 +21,7 @@ from fmx.output.charts.figure import (
     labels,
     measure_axis,
     named,
+    names_axis,
     needs_log,
     over_series,
     short,
@@ -29,12 +33,11 @@ from fmx.output.charts.trajectories import IN_ORDER, truth_line, value_axis
 from fmx.output.text import cell
 from fmx.result import Result
 
-_SEV, _SCRPS = (
-    "Harmful revision (sEV), as a share of the truth",
-    "Error (sCRPS), as a share of the truth",
-)
+_SEV = "Harmful revision (sEV), share of the truth"
+_SCRPS = "Error (sCRPS), share of the truth"
 _SFPC = "Mean revision (sFPC), in percent"
-_MOST_NAMED = 45
+_STAGES = {"Raw": (GREY, "square"), "Smoothed": (BLUE, "circle")}
+_ROLES = {"To ship": (VERMILION, "diamond"), "Tied": (BLUE, "circle"), "Not tied": (GREY, "square")}
 
 
 def successive(result: Result, table: pl.DataFrame) -> Figure:
@@ -46,14 +49,11 @@ def successive(result: Result, table: pl.DataFrame) -> Figure:
     settings, time = result.settings, table.schema["time"]
     how = settings["method"] + (f" at alpha {settings['alpha']:g}" if settings["alpha"] else "")
     figure.caption = (
-        "Each coloured line was issued at one origin, and the black line is the truth. Lines that lie"
-        " closer together mean smaller revisions. On the smoothed side, the raw lines are in grey."
-        " The places are the first of the trajectory picture."
+        "Each coloured line was issued at one origin, and the black line is the truth. The closer"
+        " the lines, the smaller the revisions. On the smoothed side, the raw lines are grey."
+        " Only a few models are offered, up to the origins where the tied ones disagree most."
     )
-    charts = [
-        _stage(time, "Raw", "before", "after"),
-        _stage(time, f"Smoothed by {how}", "after", "before"),
-    ]
+    stages = [("Raw", "before", "after"), (f"Smoothed by {how}", "after", "before")]
     for number, rows in enumerate(table.partition_by("series", "model"), 1):
         series, model, role = short(rows["series"][0]), short(rows["model"][0]), rows["role"][0]
         issued = rows["origin"].drop_nulls()
@@ -62,13 +62,16 @@ def successive(result: Result, table: pl.DataFrame) -> Figure:
             "time", "before", "after", age=pl.col("origin").rank("dense", descending=True) - 1
         )
         truths = rows.filter(pl.col("origin").is_null()).select("time", value="truth")
-        title = f"{series}, by {model} ({role}), from origins {cell(issued.min())} to {cell(issued.max())}."
+        span = f"{cell(issued.min())} to {cell(issued.max())}"
+        title = f"{series}, by {model} ({role}), from origins {span}."
+        charts = [_stage(time, bool(truths["value"].count()), *stage) for stage in stages]
         view = View(charts, {"lines": lines, "truths": truths}, title)
         figure.views[f"{number}. {series}, {model}",] = view
     return figure
 
 
-def _stage(time: pl.DataType, title: str, shown: str, other: str) -> Any:
+@cache
+def _stage(time: pl.DataType, has_truths: bool, title: str, shown: str, other: str) -> Any:
     """The other stage is drawn too, if only unseen, so that both sides have the same axes."""
     x = time_axis(time)
     lines = source("lines").encode(x=x, detail="age:Q")
@@ -83,7 +86,7 @@ def _stage(time: pl.DataType, title: str, shown: str, other: str) -> Any:
         lines.mark_line(strokeWidth=1.7).encode(
             y=value_axis(shown), color=alt.Color("age:Q", scale=scale, legend=legend)
         ),
-        truth_line(x),
+        *[truth_line(x)] * has_truths,
         height=280,
         title=alt.Title(title, fontSize=13),
     )
@@ -100,17 +103,11 @@ def volatility(result: Result, tied: pl.DataFrame | None = None) -> Figure:
     chosen = pl.col("sev").rank("ordinal").eq(1) | pl.col("scrps").rank("ordinal").eq(1)
     who = "The steadiest and the most accurate are named."
     if tied is not None and not result.settings["per_series"]:
-        styles = {
-            "To ship": (VERMILION, "diamond"),
-            "Tied": (BLUE, "circle"),
-            "Not tied": (GREY, "square"),
+        roles = {
+            model: "To ship" if pick else "Tied"
+            for model, pick in tied.select("model", "pick").rows()
         }
-        kind = pl.when(pl.col("model") == tied.filter("pick")["model"][0]).then(pl.lit("To ship"))  # type: ignore[assignment]
-        kind = (
-            kind.when(pl.col("model").is_in(list(tied["model"])))
-            .then(pl.lit("Tied"))
-            .otherwise(pl.lit("Not tied"))
-        )  # type: ignore[attr-defined]
+        styles, kind = _ROLES, pl.col("model").replace_strict(roles, default="Not tied")
         chosen = pl.col("sev").rank("ordinal").eq(1) | (pl.col("kind") == "To ship")
         who = "The steadiest and the one to ship are named."
     rows = named(rows.with_columns(kind=kind)).sort("kind", maintain_order=True)
@@ -134,14 +131,13 @@ def smoothing_effect(result: Result) -> Figure:
     if not rows["sev"].count():
         return _without_truths(rows.select("model", value="sfpc", stage="kind"), note)
     rows = named(rows.drop_nulls(["sev", "scrps"]))
-    styles = {"Raw": (GREY, "square"), "Smoothed": (BLUE, "circle")}
     ends = pl.col("sev").rank("ordinal").over("kind")
     chosen = (pl.col("kind") == "Smoothed") & ((ends == 1) | (ends == ends.max()))
     caption = (
-        "Each pair of marks is a model before and after smoothing. Down is steadier, and left is more"
-        f" accurate. The steadiest and the least steady are named.{note}"
+        "Each pair of marks is a model before and after smoothing. Down is steadier, and left is"
+        f" more accurate. The steadiest and the least steady are named.{note}"
     )
-    return Figure("effect", "What smoothing changes", caption, {(): _plane(rows, styles, chosen)})
+    return Figure("effect", "What smoothing changes", caption, {(): _plane(rows, _STAGES, chosen)})
 
 
 def _plane(rows: pl.DataFrame, styles: dict[str, tuple[str, str]], chosen: pl.Expr) -> View:
@@ -156,7 +152,10 @@ def _plane(rows: pl.DataFrame, styles: dict[str, tuple[str, str]], chosen: pl.Ex
     )
     links = [models.mark_line(color=GREY, strokeWidth=1).encode(detail="model:N")]
     chart = alt.layer(
-        *links * ("Raw" in styles), points, labels(source("labels").encode(x=x, y=y)), height=HEIGHT
+        *links * ("Raw" in styles),
+        points,
+        *labels(source("labels").encode(x=x, y=y)),
+        height=HEIGHT,
     )
     data = {"models": rows.select("model", "scrps", "sev", "kind")}
     return View([chart], data | {"labels": beside(rows, chosen, "scrps", "sev", log_x)})
@@ -171,22 +170,21 @@ def _without_truths(rows: pl.DataFrame, note: str) -> Figure:
     if rows.is_empty():
         return figure
     figure.caption = f"Without truths other than 0, harm and accuracy are unknown.{note}"
-    if len(names) > _MOST_NAMED:
-        figure.caption += f" The first {_MOST_NAMED} of {len(names):,} models are drawn."
-    rows = named(rows.filter(pl.col("model").is_in(list(names.head(_MOST_NAMED)))))
-    styles = {"Raw": (GREY, "square"), "Smoothed": (BLUE, "circle")}
+    if len(names) > MOST_NAMED:
+        figure.caption += f" The first {MOST_NAMED} of {len(names):,} models are drawn."
+    rows = named(rows.filter(pl.col("model").is_in(list(names.head(MOST_NAMED)))))
     chart = (
         source("models")
         .mark_point(filled=True, opacity=1, size=55)
         .encode(
             x=alt.X("value:Q", title=_SFPC),
-            y=alt.Y("model:N", title=None, sort=None, axis=alt.Axis(labelLimit=150, grid=True)),
+            y=names_axis(),
             tooltip=tips(value="sFPC"),
             **kinds(
-                "stage", {key: styles[key] for key in rows["stage"].unique(maintain_order=True)}
+                "stage", {key: _STAGES[key] for key in rows["stage"].unique(maintain_order=True)}
             ),
         )
-        .properties(height=16 * max(3, min(len(names), _MOST_NAMED)))
+        .properties(height=ROW * max(3, min(len(names), MOST_NAMED)))
     )
     figure.views[()] = View([chart], {"models": rows})
     return figure

@@ -1,5 +1,6 @@
 """The members' forecasts from one origin, against the truth and recent history."""
 
+from functools import cache
 from typing import Any
 
 import altair as alt
@@ -23,7 +24,6 @@ from fmx.output.text import cell
 from fmx.result import Result
 from fmx.wording import count
 
-VALUE = "Value, in the series' own units"
 IN_ORDER = alt.SchemeParams("viridis", extent=[0, 0.85])
 _DIRECTIONS = {"rises": "Ends higher", "falls": "Ends lower", "flat": "Flat"}
 _HEIGHT = 360
@@ -37,25 +37,28 @@ def trajectories(result: Result) -> Figure:
         figure.caption = f"No window is forecast in full by every {who}."
         return figure
     time = table.schema["time"]
-    charts = {
-        "direction": _chart(time, _by_direction()),
-        "time of the peak": _chart(time, _by_peak()),
-    }
     places = table.partition_by("series", "origin")
     for rank, rows in enumerate(places, 1):
         place = f"{short(rows['series'][0])}, {cell(rows['origin'][0])}"
         data, title = _data(rows), _describe(rows, who)
-        for colour, chart in charts.items():
+        for colour in _COLOURS:
+            chart = _chart(time, colour, bool(rows["truth"].count()))
             figure.views[f"{rank}. {place}", colour] = View([chart], data, title)
     figure.caption = (
-        f"Each coloured line is one {who}. The black line is the truth. The origins are those where"
-        f" the models are farthest apart in {result.settings['distance'][0]}"
+        f"Each coloured line is one {who}, and the black line is the truth. This is one of the"
+        f" origins where they are farthest apart in {result.settings['distance'][0]}"
     )
-    several = result.counts["series"] > 1
-    figure.caption += (
-        f", with a few at most from each of {result.counts['series']:,} series." if several else "."
-    )
+    series = result.counts["series"]
+    figure.caption += f", over {series:,} series." if series > 1 else "."
+    # The clearest picture is the one where they are most evenly split on the direction too.
+    minorities = [min(_directions(rows)) for rows in places]
+    figure.opening = len(_COLOURS) * minorities.index(max(minorities))
     return figure
+
+
+def _directions(rows: pl.DataFrame) -> list[int]:
+    """How many lines end higher, and how many lower."""
+    return [rows.filter(direction=way)["model"].n_unique() for way in ("rises", "falls")]
 
 
 def _describe(rows: pl.DataFrame, who: str) -> str:
@@ -67,7 +70,7 @@ def _describe(rows: pl.DataFrame, who: str) -> str:
         text += " spread of the rest. Of these, "
     else:
         text += f"of {count(members, who)}, "
-    higher, lower = ((lines["direction"] == way).sum() for way in ("rises", "falls"))
+    higher, lower = _directions(rows)
     start = "the last known value" if rows["start"][0] is not None else "their first forecast"
     text += f"{higher} end{'s' * (higher == 1)} above {start} and {lower} below."
     drawn = rows["horizon"].drop_nulls().n_unique()
@@ -82,11 +85,17 @@ def _data(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     )
     window = lines.select(pl.col("time").min(), end=pl.col("time").max())
     last = truths.filter(pl.col("time") < window["time"][0]).tail(1)
+    # The lines leave from the last known value, where that is just one step before them.
     if last.height and last["value"][0] is not None and last["value"][0] == rows["start"][0]:
-        roots = lines.unique("model", maintain_order=True).update(
-            last.select(pl.all().repeat_by(lines["model"].n_unique()).explode())
+        roots = (
+            lines.drop("time", "value")
+            .unique(maintain_order=True)
+            .join(last, how="cross", maintain_order="left")
         )
-        lines, window = pl.concat([roots, lines]), window.with_columns(time=last["time"])
+        lines, window = (
+            pl.concat([roots, lines], how="diagonal"),
+            window.with_columns(time=last["time"]),
+        )
     return {"lines": lines, "truths": truths, "window": window}
 
 
@@ -102,7 +111,12 @@ def _by_peak() -> Any:
 
 def value_axis(column: str) -> Any:
     scale = alt.Scale(zero=False, nice=False, padding=10)
-    return alt.Y(f"{column}:Q", title=VALUE, scale=scale, axis=alt.Axis(tickCount=6))
+    return alt.Y(
+        f"{column}:Q",
+        title="Value, in the series' own units",
+        scale=scale,
+        axis=alt.Axis(tickCount=6),
+    )
 
 
 def truth_line(x: Any) -> Any:
@@ -112,12 +126,16 @@ def truth_line(x: Any) -> Any:
     return line.encode(x=x, y=value_axis("value"), tooltip=[tip])
 
 
-def _chart(time: pl.DataType, colour: Any) -> Any:
+_COLOURS = {"direction": _by_direction, "time of the peak": _by_peak}
+
+
+@cache
+def _chart(time: pl.DataType, colour: str, has_truths: bool) -> Any:
     x = time_axis(time)
     window = source("window").mark_rect(color="#000", opacity=0.035).encode(x=x, x2="end")
     lines = source("lines").mark_line(strokeWidth=1.7, opacity=0.75, strokeCap="round")
     lines = lines.encode(
-        x=x, y=value_axis("value"), color=colour, detail="model:N",
+        x=x, y=value_axis("value"), color=_COLOURS[colour](), detail="model:N",
         tooltip=tips(peak="Horizon of the peak"),
     )  # fmt: skip
-    return alt.layer(window, lines, truth_line(x), height=_HEIGHT)
+    return alt.layer(window, lines, *[truth_line(x)] * has_truths, height=_HEIGHT)

@@ -16,6 +16,7 @@ function specOf(chart, view) {
     ...drawings.charts[chart],
     datasets: Object.fromEntries(datasets),
     width: "container",
+    padding: { left: 2, top: 4, right: 12, bottom: 4 },
     autosize: { type: "fit-x", contains: "padding" },
   };
 }
@@ -55,5 +56,5 @@ for (const [key, views] of Object.entries(drawings.figures)) {
       ),
     ),
   );
-  show(views[0]);
+  show(views[figure.dataset.opening]);
 }
