@@ -106,7 +106,8 @@ def compare(name: str, folder: Path, jobs: list[str], repeats: int) -> None:
         contenders = {"cli": ["-m", "fmx", job, archive, *flags, *output], "api": ["-c", call]}
         if name != "sample":
             contenders["notebook"] = [HERE / "notebook.py", job, folder]
-        floor = f"import numpy, polars as pl; rows = pl.read_{'csv' if name == 'csv' else 'parquet'}({str(archive)!r})"
+        reader = "read_csv" if name == "csv" else "read_parquet"
+        floor = f"import numpy, polars as pl; rows = pl.{reader}({str(archive)!r})"
         floor += f"; pl.read_parquet({options['truth']!r})" if "truth" in options else ""
         floor += f"; rows.write_parquet({str(written)!r})" * (job == "ensemble")
         is_plain = name in ("deep", "wide") and job != "ensemble"
@@ -140,7 +141,7 @@ def time_tables(name: str, folder: Path) -> None:
                 "-m", "fmx", job, archive, *flags, *(w.format(scratch=folder) for w in rest)
             )
             print(
-                f"| {name} | {call.removesuffix(' --format csv')} | {seconds:.2f} | {megabytes:,} |",
+                f"| {name} | {call.split(' --format')[0]} | {seconds:.2f} | {megabytes:,} |",
                 flush=True,
             )
         except RuntimeError as refusal:

@@ -56,7 +56,7 @@ def distances(u, v):
 
 
 def pair_distances(paths):
-    """From (model, trajectory, step), each distance as (pair, trajectory), pairs in sorted order."""
+    """From (model, trajectory, step), each distance as (pair, trajectory)."""
     table = [[distances(u, v) for u, v in zip(a, b)] for a, b in combinations(paths, 2)]
     return {name: np.array([[d[name] for d in row] for row in table]) for name in table[0][0]}
 

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from fmx.analyses.disagreement import compare_batch
 from fmx.analyses.frontier_overall import Frontier
 from fmx.analyses.multiplicity_decisions import decision_rows
 from fmx.analyses.scoring import Scoring
+from fmx.analyses.tallies import compare_batch
 from fmx.analyses.trajectories import Batch, compare_members, over_trajectories
 from fmx.analyses.volatility_sums import Meter, quantiles_of
 from fmx.archive.panel import Forecasts, Panel

@@ -24,7 +24,7 @@ ALL_OPTIONS = tuple(field.name for field in fields(Options))
 def open_archive(
     archive: Any, given: dict[str, Any], accepts: Iterable[str] = ALL_OPTIONS
 ) -> tuple[Archive, Options]:
-    """Sort keyword arguments into `load`'s and the analysis's. Options are checked before reading."""
+    """Sort keyword arguments into `load`'s and the analysis's, which are checked first."""
     given = {name: value for name, value in given.items() if value is not None}
     known = [*LOAD_OPTIONS, *accepts]
     for name in given:

@@ -1,18 +1,16 @@
 """The four statistics of disagreement, at the pointwise, horizon and temporal levels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fmx.analyses.common import model_names
+from fmx.analyses.tallies import Tally, cell_ranges, tally_gaps, tally_trajectories
 from fmx.analyses.trajectories import (
     PAIR_TABLE,
-    Batch,
     Compared,
     compare_members,
     member_order,
@@ -20,43 +18,10 @@ from fmx.analyses.trajectories import (
     over_trajectories,
     pair_members,
 )
-from fmx.archive.catalog import BLOCK_VALUES
 from fmx.archive.store import Held
 from fmx.archive.study import Study
 from fmx.arrays import Floats, Ints, Mask, ratio
-from fmx.measures.distance_names import DISTANCES, MARGIN, SCALED
-
-TOP_ORIGINS, TOP_ORIGINS_A_SERIES = 1000, 10
-
-
-@dataclass
-class Tally:
-    """Sums that add up over batches. The last axis is the distances, or the horizons."""
-
-    groups: Ints
-    totals: Floats
-    """(group, pair, ...)."""
-    over: Any
-    n: Ints
-    """(group, ...), as are the rest."""
-    largest_total: Floats
-    largest_over: Ints
-    peaks: Floats
-    """The largest distance of all; for gaps, each pair's."""
-    origins: pl.DataFrame | None = None
-
-    def absorb(self, other: "Tally") -> None:
-        for name in ("totals", "over", "n", "largest_total", "largest_over"):
-            getattr(self, name).__iadd__(getattr(other, name))
-        np.maximum(self.peaks, other.peaks, out=self.peaks)
-        if self.origins is not None and other.origins is not None:
-            both = pl.concat([self.origins, other.origins])
-            self.origins = both.sort("lead", descending=True, maintain_order=True).head(TOP_ORIGINS)
-
-    def pooled(self) -> "Tally":
-        """The last axis summed away."""
-        sums = (self.totals, self.over, self.n, self.largest_total, self.largest_over)
-        return Tally(self.groups, *(a.sum(-1, keepdims=True) for a in sums), np.zeros(1))  # type: ignore[call-arg]
+from fmx.measures.distance_names import DISTANCES, SCALED
 
 
 class Disagreement:
@@ -76,10 +41,10 @@ class Disagreement:
         return compare_members(self.study, self.members)
 
     def tallies(self, kind: str) -> Iterator[Tally]:
-        """`kind` is a trajectory, or `known` for the forecast trajectories with all their truths."""
+        """`kind` is a trajectory, or `known`: the forecast ones with all their truths."""
         if kind not in self._tallies:
             lead, timing = DISTANCES.index(self.distances[0]), "timing" in self.distances
-            work = partial(_tally_trajectories, kind, self.thresholds, lead, timing)
+            work = partial(tally_trajectories, kind, self.thresholds, lead, timing)
             found = over_trajectories(
                 self.study, self.compared, kind, work, f"Comparing {kind} trajectories"
             )
@@ -96,7 +61,7 @@ class Disagreement:
         pieces = [
             (c, cells)
             for c in self.compared
-            for cells in _cell_ranges(c, min(at_once, len(horizons)))
+            for cells in cell_ranges(c, min(at_once, len(horizons)))
         ]
         if study.options.per_series and len(chunks) > 1:
             order = [
@@ -108,7 +73,7 @@ class Disagreement:
         else:
             order = [(n, piece) for n in range(len(chunks)) for piece in pieces]
         tasks = ((chunks[n], *piece) for n, piece in order)
-        work = partial(_tally_gaps, self.tau, known)
+        work = partial(tally_gaps, self.tau, known)
         outputs = study.archive.runner.map(work, tasks, "Comparing cells", len(order))
         for n, run in groupby(zip(order, outputs), key=lambda output: output[0][0]):
             for tally in merged(tally for _, tally in run):
@@ -206,74 +171,9 @@ class Disagreement:
         )
 
 
-def compare_batch(kind: str, thresholds: Floats, lead: int, timing: bool, batch: Batch) -> Any:
-    """`distances.compare` on a batch, with thresholds for its own groups."""
-    from fmx.measures.distances import compare
-
-    panel = batch.panel
-    return compare(
-        *batch.load(), batch.sizes, batch.cells, batch.group, panel.truth if kind == "error" else None,
-        panel.scale[batch.series], batch.compared.zeta[batch.series], thresholds, lead, timing,
-    )  # fmt: skip
-
-
 def _rounded(values: Floats) -> Ints:
     """Keys that order non-negative sums without their last bits, so that true ties stay ties."""
     return (np.ascontiguousarray(values).view(np.int64) + (1 << 11)) >> 12
-
-
-def _tally_trajectories(
-    kind: str, thresholds: Floats, lead: int, timing: bool, batch: Batch
-) -> Tally:
-    panel, thresholds = batch.panel, thresholds[batch.groups]
-    found = compare_batch(kind, thresholds, lead, timing, batch)
-    first = np.flatnonzero(np.diff(batch.group, prepend=-1))
-    exists = np.arange(len(DISTANCES)) < (len(DISTANCES) if batch.cells.shape[1] > 1 else 1)
-    above = found.largest > (thresholds + MARGIN)[batch.group if len(first) > 1 else 0]
-    tally = Tally(
-        batch.groups, found.totals, found.over, np.outer(np.diff(first, append=len(above)), exists),
-        np.add.reduceat(found.largest, first), np.add.reduceat(above, first, dtype=np.int64),
-        np.maximum.reduceat(found.largest, first),
-    )  # fmt: skip
-    if kind == "forecast":
-        most = TOP_ORIGINS_A_SERIES if panel.setting.options.per_series else TOP_ORIGINS
-        top = _top_rows(found.largest[:, lead], batch.group, most)
-        tally.origins = pl.DataFrame(
-            {
-                "group": batch.groups[batch.group[top]],
-                "series": batch.series[top] + panel.series.start,
-                "origin": panel.grid.origin.ravel()[batch.cells[top, 0] // panel.shape[2]],
-                "pair": found.farthest[top],
-                "lead": found.largest[top, lead],
-            }
-            | dict(zip(DISTANCES, np.where(exists, found.largest[top], np.nan).T))
-        )
-    return tally
-
-
-def _top_rows(values: Floats, group: Ints, most: int) -> Ints:
-    """The rows of each group's largest values, largest first. `group` is sorted."""
-    rows = np.arange(len(values))
-    if group[-1] == 0 and len(values) > most:
-        rows = np.flatnonzero(values >= np.partition(values, -most)[-most])
-    rows = rows[np.lexsort((-values[rows], group[rows]))]
-    return rows[np.arange(len(rows)) - np.searchsorted(group[rows], group[rows]) < most]
-
-
-def _cell_ranges(compared: Compared, horizons: int) -> list[slice]:
-    """Runs of flat cells: some whole series, or part of a long one."""
-    series, origins, steps = compared.panel.shape
-    if series > 1:
-        per_series = compared.panel.setting.options.per_series
-        size = (
-            origins
-            * steps
-            * (max(1, PAIR_TABLE // (compared.pairs * horizons)) if per_series else series)
-        )
-    else:
-        size = steps * max(64, 4 * BLOCK_VALUES // (steps * max(1, int(compared.members.sum()))))
-    total = series * origins * steps
-    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
 def _by_groups(pieces: list[tuple[Compared, slice]]) -> Iterator[list[tuple[Compared, slice]]]:
@@ -282,43 +182,3 @@ def _by_groups(pieces: list[tuple[Compared, slice]]) -> Iterator[list[tuple[Comp
         return panel.series.start + piece[1].start // (panel.shape[1] * panel.shape[2])
 
     return (list(run) for _, run in groupby(pieces, key=first_series))
-
-
-def _tally_gaps(tau: Floats, known: bool, task: tuple[Ints, Compared, slice]) -> Tally:
-    from fmx.measures.gaps import MOST, OVER, SUM, compare_cells
-
-    horizons, compared, cells = task
-    panel = replace(compared.panel)
-    per_series, (_, origins, steps) = panel.setting.options.per_series, panel.shape
-    usable = (compared.usable.get() & panel.known if known else compared.usable.get()).ravel()
-    first, last = cells.start // (origins * steps), (cells.stop - 1) // (origins * steps)
-    own = np.arange(first, last + 1) if per_series else np.zeros(1, np.int64)
-    columns = np.flatnonzero(np.isin(panel.grid.horizons, horizons))
-    # (group, horizon, window), so that each segment's cells come together.
-    index = np.arange(cells.start, cells.stop, steps).reshape(len(own), 1, -1) + columns[:, None]
-    segment = np.arange(len(own))[:, None] * len(horizons) + np.searchsorted(
-        horizons, panel.grid.horizons[columns]
-    )
-    scale = np.broadcast_to(panel.scale[index[:, :1] // (origins * steps)], index.shape)
-    chosen = usable[index]
-    segment = np.broadcast_to(segment[..., None], index.shape)[chosen]
-
-    members = compared.members[:, own]
-    models = np.flatnonzero(members.any(1) | (np.arange(len(members)) == members.any(1).argmax()))
-    values, offsets = panel.span(models, cells)
-    groups, group = own + panel.groups.start, np.arange(len(own)).repeat(len(horizons))
-    found = compare_cells(
-        values, offsets[member_order(members[models])], members.sum(0), index[chosen], segment, group,
-        scale[chosen], tau[groups],
-    )  # fmt: skip
-    shape = (len(own), len(horizons))
-    pairs = found.pairs.reshape(*shape, -1, 3).transpose(3, 0, 2, 1)
-    ends = np.searchsorted(segment, np.arange(len(group) + 1))
-    n = np.diff(ends)
-    above = found.spread > np.repeat(tau[groups][group] + MARGIN, n)
-    sums = np.zeros((2, len(n)))
-    for out, each in zip(sums, (found.spread, above)):
-        out[n > 0] = np.add.reduceat(each, ends[:-1][n > 0], dtype=float)
-    return Tally(
-        groups, pairs[SUM], pairs[OVER], n.reshape(shape), *sums.reshape(2, *shape), pairs[MOST]
-    )  # type: ignore[call-arg]

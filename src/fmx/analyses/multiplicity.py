@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fmx.analyses.common import group_column, make_result, open_study
-from fmx.analyses.disagreement import TOP_ORIGINS_A_SERIES, Disagreement
+from fmx.analyses.disagreement import Disagreement
 from fmx.analyses.excerpts import trajectories_table
 from fmx.analyses.membership import Membership, find_members, smallest, within_band
 from fmx.analyses.multiplicity_bounds import bounds_table
@@ -26,7 +26,7 @@ from fmx.wording import one_of
 Names = str | Sequence[str] | None
 _ABSENT = {
     "forecast": "no window is forecast in full by every member",
-    "revision": "no target is forecast from two origins by every member, as when windows do not overlap",
+    "revision": "no target has two forecasts by every member, as when windows do not overlap",
     "error": "no window has all of its truths",
 }
 
@@ -168,8 +168,6 @@ def _origins(found: Disagreement) -> pl.DataFrame:
             *(t.origins for t in found.tallies("forecast") if t.origins is not None),
         ]
     )
-    if found.study.options.per_series:
-        rows = rows.filter(pl.int_range(pl.len()).over("group") < TOP_ORIGINS_A_SERIES)
     return rows.select(
         "group",
         *found.distances,
@@ -181,10 +179,11 @@ def _origins(found: Disagreement) -> pl.DataFrame:
 
 def _sweep(
     found: Disagreement,
-    membership: Membership,
+    membership: Membership | None,
     compare: Callable[[Mask], Disagreement],
     kinds: list[str],
 ) -> pl.DataFrame:
+    assert membership is not None
     options = found.study.options
     frames, previous, rows = [], None, pl.DataFrame()
     for eps in membership.sweep(options.eps, options.absolute):

@@ -86,4 +86,4 @@ def _total_errors(usable: dict[int, Held[Mask]], panel: Panel) -> Callable[[Fore
 def _horizons(compared: Compared) -> Mask:
     """(series, horizon of the archive), for series that are compared."""
     panel = replace(compared.panel)
-    return panel.widen(panel.core.any(1) & compared.usable.get().any((1, 2))[:, None])
+    return panel.widen(panel.core.any(1) & np.reshape(compared.usable.get().any((1, 2)), (-1, 1)))

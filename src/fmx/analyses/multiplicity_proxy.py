@@ -52,7 +52,7 @@ def proxy_table(found: Disagreement, kinds: list[str]) -> pl.DataFrame:
             population[part.groups] = part.rows * (sizes * (sizes - 1) // 2)[part.groups]
         if (population > MOST_SAMPLES).any():
             study.notes.append(
-                f"The proxy check uses a seeded sample of about {MOST_SAMPLES:,} (pair, trajectory) cases."
+                f"The proxy check uses a seeded sample of about {MOST_SAMPLES:,} cases."
             )
         work = partial(_sample, kind, np.minimum(1, ratio(MOST_SAMPLES, population, 1.0)), best)
         for samples in over_trajectories(
@@ -87,10 +87,16 @@ def _sample(kind: str, rates: Floats, best: Floats, batch: Batch) -> _Samples:
         places = pair_members(pair[first : first + size])
         both = np.stack([values[offsets[group, place][:, None] + cells] for place in places])
         distances = compare(
-            both, np.array([[0, cells.size]]), np.array([2]), np.arange(cells.size).reshape(cells.shape),
-            np.zeros(len(rows), np.int64), panel.truth.ravel()[cells] if kind == "error" else None,
-            panel.scale[series], batch.compared.zeta[series], np.zeros((1, len(DISTANCES))),
-        ).largest  # fmt: skip
+            both,
+            np.array([[0, cells.size]]),
+            np.array([2]),
+            np.arange(cells.size).reshape(cells.shape),
+            np.zeros(len(rows), np.int64),
+            panel.truth.ravel()[cells] if kind == "error" else None,
+            panel.scale[series],
+            batch.compared.zeta[series],
+            np.zeros((1, len(DISTANCES))),
+        ).largest
         gaps = np.abs(both[0] - both[1]) / panel.scale[series, None]
         unit = best[batch.groups[group, None], horizon[cells % panel.shape[2]]]
         if length == 1:

@@ -35,7 +35,7 @@ class Scoring:
         """The cells that can be scored, on either side of the split."""
         cells = (panel.with_quantiles if self.quantiles else panel.common) & panel.known
         if self.name == "wis" and panel.shared is not None:
-            cells &= panel.shared.weights.any(0)[:, None, None]
+            cells &= np.reshape(panel.shared.weights.any(0), (-1, 1, 1))
         return cells & ~np.isnan(self.divisor(panel))
 
     def divisor(self, panel: Panel) -> Floats:
@@ -95,8 +95,8 @@ def choose_scoring(study: Study) -> Scoring:
             )
     if LOSSES[name].scaled and not study.has_scale:
         raise InputError(
-            f"{name.upper()} needs a scale, and no series has one: each is constant or too short before"
-            " its first target. Pass --truth with more history, or use --loss mae."
+            f"{name.upper()} needs a scale, and no series has one: each is constant or too short"
+            " before its first target. Pass --truth with more history, or use --loss mae."
         )
     levels = study.levels if LOSSES[name].error == "pinball" else np.zeros(0)
     if name == "wis" and not len(levels):
@@ -106,7 +106,8 @@ def choose_scoring(study: Study) -> Scoring:
         ]
         why = f"these have none: {listing(without)}" if without else "they share none"
         raise InputError(
-            f"WIS needs quantile levels that all models share, and {why}. Use --models or --loss mae."
+            f"WIS needs quantile levels that all models share, and {why}."
+            " Use --models or --loss mae."
         )
     if name == "scrps" and not len(levels) and study.archive.counts["quantiles"]:
         study.notes.append(

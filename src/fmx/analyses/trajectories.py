@@ -60,7 +60,7 @@ class Batch:
         self.sizes = self.compared.members[:, self._own_groups].sum(0)
 
     def load(self) -> tuple[Floats, Ints]:
-        """Values, and offsets (group, member): see `distances.compare`. Spare places repeat the first."""
+        """Values, and offsets (group, member): see `distances.compare` and `member_order`."""
         members = self.compared.members[:, self._own_groups]
         models = np.flatnonzero(members.any(1))
         cells = slice(int(self.cells[:, 0].min()), int(self.cells[:, -1].max()) + 1)
@@ -85,8 +85,8 @@ def compare_members(study: Study, members: Mask) -> list[Compared]:
     most = int(members.sum(0).max())
     if most > limits.MEMBERS:
         raise InputError(
-            f"{most:,} models are tied, past the limit of {limits.MEMBERS:,} that are compared pair by"
-            " pair. Lower --eps, or choose some with --models."
+            f"{most:,} models are tied, past the limit of {limits.MEMBERS:,} that are compared"
+            " pair by pair. Lower --eps, or choose some with --models."
         )
     work = partial(_survey, study.archive.store)
     tasks = [(panel, members[:, panel.groups]) for panel in study.panels()]
@@ -116,7 +116,7 @@ def paths(panel: Panel, usable: Mask, kind: str) -> Iterator[Ints]:
     if usable.all():
         yield np.arange(usable.size).reshape(-1, panel.shape[2])
         return
-    horizons = panel.core.any(1)
+    horizons = np.asarray(panel.core.any(1))
     lengths = horizons.sum(1)
     whole = usable.sum(2) == lengths[:, None]
     for length in np.unique(lengths[lengths > 0]):

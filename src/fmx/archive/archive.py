@@ -248,6 +248,6 @@ def _check_contents(archive: Archive, truth_given: bool) -> None:
         source = reading.truths[-1] if reading.truths else None
         theirs = source.frame.head(1).collect().row(0)[0] if source and source.rows else "nothing"
         raise InputError(
-            f"--truth has no truth for any of the archive's series: it has '{theirs}' where the archive"
-            f" has '{archive.series[0]}'. Spell them alike, or pass --column series=NAME."
+            f"--truth has no truth for any of the archive's series: it has '{theirs}' where the"
+            f" archive has '{archive.series[0]}'. Spell them alike, or pass --column series=NAME."
         )

@@ -49,7 +49,7 @@ class Assembler:
         grid, position = _lay_out(placed, cells, names)
 
         rows = _rows(visit, position)
-        channels = np.unique(np.concatenate([piece.channels for piece in forecasts]))
+        channels = np.unique(np.concatenate([p.channels for p in forecasts], dtype=np.int64))
         if self.catalog.samples:
             rows, channels = number_samples(rows, channels, self.catalog, grid)
         filler = Filler(self.catalog, grid, series.start, rows)

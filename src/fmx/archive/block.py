@@ -1,4 +1,4 @@
-"""A block: a run of whole series as dense arrays (series, origin, horizon), padded to the longest."""
+"""A run of whole series as dense arrays (series, origin, horizon), padded to the longest."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -52,13 +52,13 @@ class Survey:
     def __call__(self, task: tuple[Block, Mask]) -> tuple[Panel, dict[str, Any]]:
         block, kept = task
         options = self.setting.options
-        masks = Masks(*[np.zeros(0, bool)] * 2, None)
+        masks = Masks(np.zeros(0, bool), np.zeros(0, bool), None)
         panel = Panel(block, self.setting, Held(masks), np.zeros(0), np.zeros(0))
         grid = panel.grid
         masks.core = masks.common = core = core_of(block, grid, options.per_series)
         gaps = np.zeros(len(kept), np.int64)
         if not block.complete:
-            masks.common = core & kept.any(0)[:, None, None]
+            masks.common = core & np.reshape(kept.any(0), (-1, 1, 1))
             for model in np.flatnonzero(kept.any(1)):
                 missing = core & np.isnan(block.point.read([model])[0]) & kept[model, :, None, None]
                 gaps[model] = missing.sum()
@@ -74,7 +74,7 @@ class Survey:
             panel.dates, grid, core, selection, options.season
         )
         has_window = core.any(2)
-        whole = (masks.common | ~core.any(1)[:, None]).all(2) & has_window
+        whole = (masks.common | ~core.any(1, keepdims=True)).all(2) & has_window
         counts = {
             "common": masks.common.sum((1, 2)),
             "no_history": no_history,
@@ -95,7 +95,7 @@ class Survey:
 
 
 def _hold_out(panel: Panel, share: float) -> Integers:
-    """The last origins are the test. Earlier cells that target the test period are on neither side."""
+    """The last origins are the test. Earlier cells that target it are on neither side."""
     has_origin = panel.core.any(2)
     total = has_origin.sum(1, keepdims=True)
     test = has_origin.cumsum(1) > total - np.ceil(share * total - 1e-9)
@@ -105,9 +105,9 @@ def _hold_out(panel: Panel, share: float) -> Integers:
 
 
 def _leaks(panel: Panel) -> int:
-    test = panel.measuring.any(2)
+    test = np.asarray(panel.measuring.any(2))
     first_test = np.take_along_axis(panel.grid.origin, test.argmax(1)[:, None], 1)
-    late = (panel.time > first_test[..., None]) & test.any(1)[:, None, None]
+    late = (panel.time > first_test[..., None]) & test.any(1, keepdims=True)[..., None]
     return int((panel.selecting & late).sum())
 
 

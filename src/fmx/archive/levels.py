@@ -27,7 +27,7 @@ def levels_in_common(archive: Archive, panels: Sequence[Panel], kept: Mask) -> M
         if panel.setting.options.per_series:
             has = np.zeros((len(kept), levels, panel.shape[0]), bool)
         else:
-            present = present.any(1, keepdims=True)
+            present = np.asarray(present.any(1, keepdims=True))
         has[block.extra_model[rows], level[rows]] |= present
         shared[:, panel.groups] = (has | ~own).all(0) & own.any(0)
     return shared

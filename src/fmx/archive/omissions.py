@@ -93,7 +93,7 @@ def describe_scales(
 
 
 def _describe_gaps(archive: Archive, counts: dict[str, Any]) -> str:
-    """A model can gain by skipping hard cells, so say whose gaps these are and how hard they were."""
+    """A model can gain by skipping hard cells, so say who did, and how hard they were."""
     gaps, cells = counts["gaps"], count(counts["core"] - counts["common"], "cell")
     most_first = np.argsort(-gaps, kind="stable")
     whose = listing(f"{archive.models[m]} ({gaps[m]:,})" for m in most_first if gaps[m])

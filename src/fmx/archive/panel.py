@@ -171,7 +171,7 @@ class Panel:
 
     @cached_property
     def previous(self) -> Ints:
-        """The flat index of the core cell with the same target at the previous core origin, or -1."""
+        """The flat index of the same target's core cell at the previous core origin, or -1."""
         has_origin = self.core.any(2)
         rank = np.repeat(has_origin.cumsum(1), self.shape[2])
         cells, date = self._by_target(self.core)

@@ -1,4 +1,4 @@
-"""A series' scale: the mean size of the change over one season, from truths that are already past."""
+"""A series' scale: the mean size of the change over one season, from past truths."""
 
 import numpy as np
 import polars as pl
@@ -55,7 +55,7 @@ def rolling_scale(dates: Dates, grid: Grid, core: Mask, season: int, squared: bo
 
 
 def _running(values: Floats | Mask, series: Ints) -> Floats:
-    """Cumulative sums that restart with each series, so a large series costs a small one no digits."""
+    """Cumulative sums that restart with each series, so a large one costs a small one no digits."""
     frame = pl.DataFrame({"series": series, "value": values.astype(float)})
     return frame.select(pl.col("value").cum_sum().over("series")).to_series().to_numpy()
 

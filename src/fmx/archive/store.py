@@ -95,7 +95,7 @@ class Cube:
             file.write(rows.data)
 
     def read(self, rows: Any = slice(None), *within: Any) -> Floats:
-        """Some rows, and within them some series, origins or horizons. Never write to the result."""
+        """Some rows, or part of their other axes. Never write to the result."""
         if isinstance(self._data, np.ndarray):
             return self._data[(slice(None), *within)][rows]
         chosen = np.arange(self.shape[0])[rows]
@@ -111,7 +111,7 @@ class Cube:
         return out
 
     def span(self, rows: Ints, cells: slice) -> tuple[Floats, Ints]:
-        """A flat array and offsets: flat[offsets[r] + c] is flat cell c of the r-th of these rows."""
+        """Values and offsets: values[offsets[r] + c] is flat cell c of the r-th of these rows."""
         size = int(np.prod(self.shape[1:]))
         if isinstance(self._data, np.ndarray):
             return self._data.ravel(), rows * size

@@ -48,19 +48,26 @@ SEED = {"seed": Flag(int, "The seed of anything drawn at random.", "N", "0")}
 SELECTION = EPS | {
     "absolute": Flag(bool, "Read --eps in units of the loss, not as a share of the best."),
     "loss": Flag(
-        str, "What ranks the models.", default="mase",
+        str,
+        "What ranks the models.",
+        default="mase",
         choices=("mase", "mae", "mse", "rmse", "rmsse", "wis", "scrps"),
     ),
     "scale": Flag(
-        str, "Scale losses by the history before the backtest, or before each origin.",
-        default="fixed", choices=("fixed", "rolling"),
+        str,
+        "Scale losses by the history before the backtest, or before each origin.",
+        default="fixed",
+        choices=("fixed", "rolling"),
     ),
     "rule": Flag(
-        str, "Tied means within --eps, or in the model confidence set.", default="band", choices=("band", "mcs")
+        str,
+        "Tied means within --eps, or in the model confidence set.",
+        default="band",
+        choices=("band", "mcs"),
     ),
     "level": Flag(str, "The confidence set's significance level.", "SHARE", "0.1"),
     **SEED,
-}  # fmt: skip
+}
 FORMAT = Flag(str, "Print a table in place of the summary.", choices=("csv", "json", "markdown"))
 TABLE_OUTPUT = Flag(
     str, "Write the table: .csv, .tsv, .json, .md, .parquet or .arrow.", "FILE", short="-o"
@@ -74,4 +81,6 @@ PLOT = {
         str, "Save the main chart: .png or .svg.", "FILE", is_output=True, prepare=_check_plot
     )
 }
-CONFIG = Flag(str, "Take defaults from this file, or from none.", "FILE", "fmx.toml or pyproject.toml")
+CONFIG = Flag(
+    str, "Take defaults from this file, or from none.", "FILE", "fmx.toml or pyproject.toml"
+)

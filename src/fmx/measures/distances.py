@@ -66,9 +66,18 @@ class Comparison:
 
 
 def compare(
-    values: Floats, offsets: Ints, sizes: Ints, cells: Ints, group: Ints, truth: Floats | None,
-    scale: Floats, zeta: Floats, thresholds: Floats, lead: int = 0, timing: bool = True,
-) -> Comparison:  # fmt: skip
+    values: Floats,
+    offsets: Ints,
+    sizes: Ints,
+    cells: Ints,
+    group: Ints,
+    truth: Floats | None,
+    scale: Floats,
+    zeta: Floats,
+    thresholds: Floats,
+    lead: int = 0,
+    timing: bool = True,
+) -> Comparison:
     """Compare every pair of members on every trajectory.
 
     Step t of trajectory r, for the m-th of the sizes[g] members of its group g = group[r], is
@@ -85,12 +94,29 @@ def compare(
     largest = np.zeros((len(rows) // WIDTH, COUNT + 1, WIDTH))
     padded = cells if len(rows) == len(cells) else cells[rows]
     _compare(
-        flat(values), flat(offsets), members, flat(sizes), flat(padded), n, flat(group[rows[::WIDTH]]),
-        flat(np.zeros(0) if truth is None else truth), 1 / scale[rows], zeta[rows], live.astype(float),
-        (thresholds + MARGIN).ravel(), np.stack([np.cos(angle), np.sin(angle)], 1).ravel(), lags, lead,
-        aligned(members * pitch), pitch, aligned(n + COUNT + 2 * LAGS_AT_ONCE),
-        totals.ravel(), over.ravel(), totals.shape[1], largest.ravel(),
-    )  # fmt: skip
+        flat(values),
+        flat(offsets),
+        members,
+        flat(sizes),
+        flat(padded),
+        n,
+        flat(group[rows[::WIDTH]]),
+        flat(np.zeros(0) if truth is None else truth),
+        1 / scale[rows],
+        zeta[rows],
+        live.astype(float),
+        (thresholds + MARGIN).ravel(),
+        np.stack([np.cos(angle), np.sin(angle)], 1).ravel(),
+        lags,
+        lead,
+        aligned(members * pitch),
+        pitch,
+        aligned(n + COUNT + 2 * LAGS_AT_ONCE),
+        totals.ravel(),
+        over.ravel(),
+        totals.shape[1],
+        largest.ravel(),
+    )
     by_trajectory = largest.transpose(1, 0, 2).reshape(COUNT + 1, -1)
     by_trajectory = by_trajectory if live.all() else by_trajectory[:, live]
     return Comparison(totals, over, by_trajectory[:COUNT].T, by_trajectory[COUNT].astype(np.int64))
@@ -113,18 +139,37 @@ def aligned(rows: int) -> Floats:
 
 def flat(array: Any) -> Any:
     """One type for numba whatever the array's origin, so that each kernel is compiled once."""
-    view = (
-        np.ascontiguousarray(array, float if array.dtype.kind == "f" else np.int64).ravel().view()
-    )
+    dtype = np.float64 if array.dtype.kind == "f" else np.int64
+    view = np.ascontiguousarray(array, dtype).ravel().view()
     view.flags.writeable = False
     return view
 
 
 @kernel
-def _compare(  # type: ignore[no-untyped-def]
-    values, offsets, most, sizes, cells, n, groups, truth, inverse, zeta, live, thresholds, waves,
-    lags, lead, features, pitch, scratch, totals, over, pairs, largest,
-):  # fmt: skip
+def _compare(
+    values: Floats,
+    offsets: Ints,
+    most: int,
+    sizes: Ints,
+    cells: Ints,
+    n: int,
+    groups: Ints,
+    truth: Floats,
+    inverse: Floats,
+    zeta: Floats,
+    live: Floats,
+    thresholds: Floats,
+    waves: Floats,
+    lags: int,
+    lead: int,
+    features: Floats,
+    pitch: int,
+    scratch: Floats,
+    totals: Floats,
+    over: Ints,
+    pairs: int,
+    largest: Floats,
+) -> None:
     for batch in range(len(groups)):
         group, first = groups[batch], batch * WIDTH * n
         for t in range(n if len(truth) else 0):
@@ -158,7 +203,7 @@ def _compare(  # type: ignore[no-untyped-def]
 
 
 @kernel
-def _prepare(features, at, n, lags, zeta, waves):  # type: ignore[no-untyped-def]
+def _prepare(features: Floats, at: int, n: int, lags: int, zeta: Any, waves: Floats) -> None:
     """From a member's values, fill in its other sections. SIGN's first row holds mean |du|."""
     zero, one, section = splat(0.0), splat(1.0), n + LAGS_AT_ONCE
     signs, unit, by_lag = at + SIGN * section, at + UNIT * section, at + BY_LAG * section
@@ -215,7 +260,7 @@ def _prepare(features, at, n, lags, zeta, waves):  # type: ignore[no-untyped-def
 
 
 @kernel
-def _distances(features, u, v, n, lags, out):  # type: ignore[no-untyped-def]
+def _distances(features: Floats, u: int, v: int, n: int, lags: int, out: Floats) -> None:
     """Write one pair's distances to the first rows of `out`. The rest holds each lag's score."""
     zero, one, section = splat(0.0), splat(1.0), n + LAGS_AT_ONCE
     signs, unit, spectrum = SIGN * section, UNIT * section, SPECTRUM * section

@@ -34,9 +34,15 @@ class Gaps:
 
 
 def compare_cells(
-    values: Floats, offsets: Ints, sizes: Ints, cells: Ints, segment: Ints, group: Ints,
-    scale: Floats, thresholds: Floats,
-) -> Gaps:  # fmt: skip
+    values: Floats,
+    offsets: Ints,
+    sizes: Ints,
+    cells: Ints,
+    segment: Ints,
+    group: Ints,
+    scale: Floats,
+    thresholds: Floats,
+) -> Gaps:
     """Sum over the cells of each segment, such as one horizon of one group.
 
     Cell r of the m-th member of group g = group[segment[r]] is values[offsets[g, m] + cells[r]] /
@@ -48,16 +54,39 @@ def compare_cells(
     pairs = np.zeros((len(group), max(1, members * (members - 1) // 2), 3))
     spread = np.zeros(len(rows))
     _compare_cells(
-        flat(values), flat(offsets), members, flat(sizes), flat(cells[rows]), flat(ends), flat(group),
-        live / scale[rows], thresholds + MARGIN, aligned(members * TILE), pairs.ravel(), pairs.shape[1], spread,
-    )  # fmt: skip
+        flat(values),
+        flat(offsets),
+        members,
+        flat(sizes),
+        flat(cells[rows]),
+        flat(ends),
+        flat(group),
+        live / scale[rows],
+        thresholds + MARGIN,
+        aligned(members * TILE),
+        pairs.ravel(),
+        pairs.shape[1],
+        spread,
+    )
     return Gaps(pairs, spread[live])
 
 
 @kernel
-def _compare_cells(  # type: ignore[no-untyped-def]
-    values, offsets, most, sizes, cells, ends, groups, inverse, thresholds, tile, out, pairs, spread
-):
+def _compare_cells(
+    values: Floats,
+    offsets: Ints,
+    most: int,
+    sizes: Ints,
+    cells: Ints,
+    ends: Ints,
+    groups: Ints,
+    inverse: Floats,
+    thresholds: Floats,
+    tile: Floats,
+    out: Floats,
+    pairs: int,
+    spread: Floats,
+) -> None:
     zero, one = splat(0.0), splat(1.0)
     for segment in range(len(groups)):
         group = groups[segment]

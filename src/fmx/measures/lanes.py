@@ -13,6 +13,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import StarArgTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
@@ -60,7 +61,7 @@ def _operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
             return context.get_dummy_value() if returns == types.void else emitted
 
         def typer(context: Any, *kinds: Any) -> Any:
-            return returns(types.StarArgTuple(kinds)), generate
+            return returns(StarArgTuple(kinds)), generate
 
         typer.__name__ = emit.__name__
         return intrinsic(typer)

@@ -52,7 +52,7 @@ def bullets(items: Iterable[Text], mark: str = "-", style: str = "") -> Table:
 
 
 def table(frame: pl.DataFrame, columns: Mapping[str, Column], most: int = 12) -> Table:
-    """The first rows of the named columns, of those that the frame has, and how many more there are."""
+    """The first rows, in those named columns that the frame has, and how many more there are."""
     shown = {
         key: (c, cell) if isinstance(c, str) else c
         for key, c in columns.items()
@@ -62,9 +62,14 @@ def table(frame: pl.DataFrame, columns: Mapping[str, Column], most: int = 12) ->
         f"... and {frame.height - most:,} more rows (--format csv)" if frame.height > most else None
     )
     grid = Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True,
-        caption=more, caption_justify="left", caption_style="dim",
-    )  # fmt: skip
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+        caption=more,
+        caption_justify="left",
+        caption_style="dim",
+    )
     for key, (heading, _) in shown.items():
         is_text = frame.schema[key] == pl.String
         grid.add_column(line(heading), justify="left" if is_text else "right", overflow="fold")

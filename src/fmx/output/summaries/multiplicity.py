@@ -29,10 +29,13 @@ def summary(result: Result) -> Iterator[RenderableType]:
     if temporal.height:
         yield _distance_table(temporal)
         unit = "in units of each series' scale" if result.facts["scaled"] else "in the data's units"
-        yield line((
-            "Range is the farthest pair on each trajectory, averaged. Diameter is the one pair that is"
-            f" farthest on average. Plain numbers are {unit}.", "dim",
-        ))  # fmt: skip
+        yield line(
+            (
+                "Range is the farthest pair on each trajectory, averaged. Diameter is the one pair"
+                f" that is farthest on average. Plain numbers are {unit}.",
+                "dim",
+            )
+        )
     lead = result.settings["distance"][0]
     origins = result.table("origins").drop_nulls(["model_a", lead])
     for row in (
