@@ -160,6 +160,7 @@ def main(folder: Path, sets: list[str]) -> None:
     ours = fits.filter(METHOD == "stretch")
     show("By method", fits, "set", "method")
     show("The most accurate model on validation", ours.filter("accurate"), "set")
+    show("Only the fits that changed", ours.filter((GAIN != 0) | (COST != 0)), "set")
     show("By the model's share of the truths' spread", ours.sort("set", "spread"), "set", "spread")
     show("By archive", ours, "set", "archive")
     contrast = fits.filter(METHOD.is_in(["stretch", "quantile blend"]))

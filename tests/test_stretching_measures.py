@@ -48,7 +48,11 @@ def factor_by_loops(f, y, eps):
     def matching(part):
         return widest(lambda x: (f + x * away)[part].var() - y[part].var())
 
-    doubt = np.std([np.mean(2 * ((f - y) * away)[b]) for b in blocks], ddof=1) / 4
+    r = max(np.prod([v[1:] @ v[:-1] / (v @ v) for v in (f - y, away)]), 0)
+    independent = n * (1 - r) / (1 + r)
+    if independent < 6:
+        return 1, "dependence"
+    doubt = 2 * np.sqrt(mse * np.mean(away**2) / independent)
     bounds = {
         "mse": widest(lambda x: np.mean((f + x * away - y) ** 2) + x * doubt - (1 + eps) * mse),
         "variance": matching(slice(None)),
@@ -57,6 +61,8 @@ def factor_by_loops(f, y, eps):
     cause = min(bounds, key=bounds.get)
     limit = 1.25 * np.sqrt(eps * mse)
     new = f + np.clip(bounds[cause] * away, -limit, limit)
+    if y.min() >= 0:
+        new = np.maximum(new, np.minimum(f, 0))
     closer = wasserstein_distance(new, y) < wasserstein_distance(f, y)
     if bounds[cause] and not (closer and np.mean((new - y) ** 2) <= (1 + eps) * mse):
         return 1, "check"
@@ -66,6 +72,7 @@ def factor_by_loops(f, y, eps):
 def test_the_factor_matches_plain_loops():
     rng = np.random.default_rng(0)
     signal, noise = rng.normal(size=(2, 120, 130))
+    signal[:30], noise[:30] = signal[:30].cumsum(1), noise[:30].cumsum(1) + 20
     forecasts = signal * rng.uniform(0.2, 1.3, (120, 1)) + rng.normal(0, 0.3, (120, 1))
     truths = signal + noise * rng.uniform(0.1, 1, (120, 1))
     mask = rng.random(signal.shape) < rng.uniform(0.15, 1, (120, 1))
@@ -73,7 +80,7 @@ def test_the_factor_matches_plain_loops():
     expected, causes = zip(
         *(factor_by_loops(f[m], y[m], 0.05) for f, y, m in zip(forecasts, truths, mask))
     )
-    assert set(causes) == {"mse", "variance", "blocks", "check"}
+    assert set(causes) == {"mse", "variance", "blocks", "check", "dependence"}
     assert stretching.fit(forecasts[None], truths, mask, 0.05).factor[0] == pytest.approx(expected)
 
 
@@ -88,6 +95,13 @@ def test_a_conditional_mean_is_widened_as_theory_says(spread):
 def test_a_model_as_wide_as_the_truths_is_left_alone_however_biased():
     _, truths, mask = calibrated(6)
     assert (stretching.fit(1.01 * truths[None] + 5, truths, mask, 0.05).factor == 1).all()
+
+
+def test_one_slow_swing_is_no_evidence_however_many_origins_it_spans():
+    slow = np.sin(np.linspace(0, 4, 400))[None]
+    quick = np.random.default_rng(0).permuted(slow, axis=1)
+    factors = [stretching.fit(0.3 * y[None], y, y > -2, 0.05).factor.item() for y in (slow, quick)]
+    assert factors[0] == 1 and factors[1] > 1.5
 
 
 def test_a_jump_in_level_moves_no_forecast_past_the_limit_and_is_forgotten():

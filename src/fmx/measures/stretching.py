@@ -16,9 +16,9 @@ from fmx.measures.realism import mse_and_w1
 
 BLOCKS = 4
 MIN_ORIGINS = 2 * BLOCKS  # a block of one origin has no spread
+MIN_INDEPENDENT = 6
 FEW_ORIGINS = 10 * BLOCKS
 MEMORY_SHARE, MIN_MEMORY = 1 / 8, 10
-STANDARD_ERRORS = 0.5
 MAX_MOVE = 1.25
 MAX_FACTOR = 100.0  # or the rounding errors of a flat forecast would be stretched
 
@@ -92,19 +92,22 @@ def fit(forecasts: Floats, truths: Floats, mask: Mask, eps: float) -> Stretch:
 def with_factor(
     stretch: Stretch, forecasts: Floats, away: Floats, truths: Floats, mask: Mask, eps: float
 ) -> Stretch:
-    """The widest factor that meets three conditions, on origins cut into four consecutive blocks.
+    """The widest factor that meets three conditions.
 
-    1. The added mse, plus half a standard error over the blocks, is at most eps x the model's mse.
+    1. The added mse, plus its standard error, is at most eps x the model's mse.
     2. The forecasts' variance is at most the truths'.
-    3. The same holds within three of the blocks; within all four if there are under 40 origins.
+    3. The same holds within three of four consecutive blocks of origins; within all four if there
+       are under 40 origins.
 
-    The factor is 1 unless, with the limit and the floor, W1 then falls and mse is within eps.
+    The factor is 1 if the origins are worth under 6 independent ones, and unless, with the limit
+    and the floor, W1 falls and mse is within eps.
     """
     blocks, score = _Blocks(mask), mse_and_w1(truths, mask)
     mse, w1 = score(forecasts)
-    slope = 2 * blocks.means((forecasts - truths) * away)
-    doubt = STANDARD_ERRORS * slope.std(0, ddof=1) / np.sqrt(BLOCKS)
-    affordable = _root(_mean(away**2, mask), blocks.overall(slope) + doubt, eps * mse)
+    errors, curve = forecasts - truths, _mean(away**2, mask)
+    independent = _independent_origins(errors, away, mask)
+    slope = 2 * (_mean(errors * away, mask) + np.sqrt(ratio(curve * mse, independent, 0.0)))
+    affordable = np.where(independent >= MIN_INDEPENDENT, _root(curve, slope, eps * mse), 0.0)
 
     # Each is centred first, since a variance from raw squares loses its digits on a high level.
     f, a, y = (v - _mean(v, mask)[..., None] for v in (forecasts, away, truths[None]))
@@ -119,6 +122,22 @@ def with_factor(
     new_mse, new_w1 = score(widened(forecasts, away, replace(stretch, factor=factor)))
     helps = (new_w1 < (1 - 1e-9) * w1) & (new_mse <= (1 + eps + 1e-12) * mse)
     return replace(stretch, factor=np.where(helps, factor, 1.0))
+
+
+def _independent_origins(first: Floats, second: Floats, mask: Mask) -> Floats:
+    """What n origins are worth for the mean of a product: n (1 - r) / (1 + r), and at most n.
+
+    r is the product of the two lag-1 autocorrelations (Bartlett's formula). They are taken about
+    0, so that a lasting bias counts as dependence.
+    """
+    gapless = np.argsort(~mask, axis=-1, kind="stable")[None]
+
+    def autocorrelation(values: Floats) -> Floats:
+        values = np.ascontiguousarray(np.take_along_axis(np.where(mask, values, 0.0), gapless, -1))
+        return ratio((values[..., 1:] * values[..., :-1]).sum(-1), (values**2).sum(-1), 0.0)
+
+    r = np.maximum(autocorrelation(first) * autocorrelation(second), 0)
+    return mask.sum(-1) * (1 - r) / (1 + r)
 
 
 def _matching(var_away: Floats, covariance: Floats, var_truths: Floats, var: Floats) -> Floats:
