@@ -107,7 +107,7 @@ def _hold_out(panel: Panel, share: float) -> Integers:
 def _leaks(panel: Panel) -> int:
     test = np.asarray(panel.measuring.any(2))
     first_test = np.take_along_axis(panel.grid.origin, test.argmax(1)[:, None], 1)
-    late = (panel.time > first_test[..., None]) & test.any(1, keepdims=True)[..., None]
+    late = (panel.time > first_test[..., None]) & np.reshape(test.any(1), (-1, 1, 1))
     return int((panel.selecting & late).sum())
 
 

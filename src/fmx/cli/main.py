@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
@@ -23,11 +22,7 @@ _ARCHIVES = typer.Argument(
 
 
 def declarations() -> dict[str, Command]:
-    return {
-        name: import_module(f"fmx.cli.commands.{name}").COMMAND
-        for name in fmx.COMMANDS
-        if find_spec(f"fmx.cli.commands.{name}")
-    }
+    return {name: import_module(f"fmx.cli.commands.{name}").COMMAND for name in fmx.COMMANDS}
 
 
 def all_flags(command: Command) -> dict[str, Flag]:
@@ -63,7 +58,7 @@ def build_app() -> typer.Typer:
         """Audit forecast archives: which models are tied, how they disagree, and which to ship."""
 
     for name, command in declarations().items():
-        app.command(name, help=command.help)(_callback(name, command))
+        app.command(name, help=command.help, short_help=command.help)(_callback(name, command))
     return app
 
 
