@@ -88,6 +88,13 @@ def test_long_run_spread_is_the_bartlett_sum():
         np.testing.assert_allclose(gradient[0, fit], kernel @ v / spread[0, fit])
 
 
+def test_slope_spread_is_that_of_calibrated_quantiles():
+    levels = np.array([[0.1, 0.3], [0.5, np.nan], [0.8, np.nan]])
+    ranks = (np.arange(10_000)[:, None, None] + 0.5) / 10_000
+    slopes = np.nanmean((ranks < levels) - levels, 1)
+    np.testing.assert_allclose(tuning.slope_spread(levels), slopes.std(0))
+
+
 @pytest.mark.parametrize("pooled", [True, False])
 def test_the_gradient_matches_finite_differences(pooled):
     rng, shape = np.random.default_rng(1), (2, 15, 4)

@@ -2,13 +2,16 @@
 
 With `cost` the relative rise in pinball loss on the validation cells, the fit minimises
 
-    excess volatility / the unsmoothed + PRICE x max(0, risk - budget),  with cost <= budget,
-    risk = cost + NOISE_WEIGHT x (the cost's standard error) + LAG_WEIGHT x lag.
+    (excess volatility / the unsmoothed)^3 + PRICE x max(0, risk - budget),  with cost <= budget,
+    risk = cost - DOUBT x tilt + NOISE_WEIGHT x (the cost's standard error) + LAG_WEIGHT x lag.
 
-Cost alone overfits: a few dozen overlapping windows measure it badly. `lag` is how far smoothing
-moves forecasts in one direction for a stretch of origins, over the loss. It looks free, or even
-helpful, while errors lean the other way, and is paid for when a trend turns. The constants were
-chosen on the development series of benchmarks/real_pools.py.
+The cube makes the first cuts worth more risk than the last. Cost alone overfits: a few dozen
+overlapping windows measure it badly. `tilt` is its first-order part, which depends on the side that
+the truths happened to fall, and so is shrunk toward 0; the rest is never negative, and repeats.
+`lag` is how far smoothing moves forecasts in one direction for a stretch of origins, times the
+spread of the loss's slope, over the loss. It looks free, or even helpful, while errors lean the
+other way, and is paid for when a trend turns. The constants were chosen on the sets `development`
+and `kept_aside` of benchmarks/real_pools.py.
 """
 
 from dataclasses import dataclass
@@ -19,9 +22,10 @@ from fmx.arrays import Floats, Ints, ratio
 from fmx.measures.revisions import Moves, Revisions
 from fmx.measures.smoothing import Chains, smooth
 
-PRICE = 8.0
-NOISE_WEIGHT = 2.5
-LAG_WEIGHT = 0.75
+PRICE = 7.0
+DOUBT = 0.4
+NOISE_WEIGHT = 3.0
+LAG_WEIGHT = 1.25
 STRETCHES = 5  # origins up to 1/5 of the validation period apart count as dependent
 LOWEST_ALPHA = 0.02
 STEPS = 24
@@ -45,13 +49,25 @@ def long_run_spread(values: Floats, width: Ints) -> tuple[Floats, Floats]:
     return spread, ratio(moving_sum(sums, np.arange(periods) + reach) / reach, spread, 0.0)
 
 
+def slope_spread(levels: Floats) -> Floats:
+    """The standard deviation of the pinball loss's slope, averaged over levels [level, series].
+
+    Calibrated quantiles p and q have slopes with covariance min(p, q) - pq. NaN is no level.
+
+    >>> slope_spread(np.array([[0.5, 0.1], [np.nan, 0.9]])).round(3)
+    array([0.5  , 0.224])
+    """
+    covariance = np.minimum(levels, levels[:, None]) - levels * levels[:, None]
+    return np.sqrt(ratio(np.nansum(covariance, (0, 1)), (~np.isnan(covariance)).sum((0, 1)), 0.0))
+
+
 @dataclass(frozen=True)
 class Trial:
     """How some alphas do. Figures are [model, fit, 1], and gradients are by smoothed forecast."""
 
     moves: Moves
     alpha: Floats  # of each cell
-    volatility: Floats
+    volatility: Floats  # the cube of the share that is left
     cost: Floats
     risk: Floats
     volatility_gradient: Floats
@@ -76,7 +92,9 @@ class Objective:
         periods = scored.sum(-1)
         self.fit = np.zeros_like(periods) if pooled else np.arange(len(periods))
         self.width = np.maximum((periods.max(keepdims=True) if pooled else periods) // STRETCHES, 1)
-        self.losses = self.by_period(self.slope(raw), raw.error)
+        self.raw_slope = self.slope(raw)
+        self.exposure = self.known * slope_spread(levels)[:, None, None]
+        self.losses = self.by_period(self.raw_slope, raw.error)
         self.loss = self.losses.sum(-1, keepdims=True)
         self.excess = self.by_period(raw.excess(), self.known).sum(-1, keepdims=True)
 
@@ -107,20 +125,21 @@ class Objective:
         cost = (losses - self.losses).sum(-1, keepdims=True) * per_loss
         noise, by_loss = long_run_spread(losses - (1 + cost) * self.losses, self.width)
         by_loss -= (by_loss * self.losses).sum(-1, keepdims=True) * per_loss
-        lag, by_shift = long_run_spread(
-            self.by_period(moves.new - self.raw, self.known), self.width
-        )
-        risk = cost + (NOISE_WEIGHT * noise + LAG_WEIGHT * lag) * per_loss
+        shift = moves.new - self.raw
+        tilt = self.by_period(shift, self.raw_slope).sum(-1, keepdims=True)
+        lag, by_shift = long_run_spread(self.by_period(shift, self.exposure), self.width)
+        risk = cost + (NOISE_WEIGHT * noise + LAG_WEIGHT * lag - DOUBT * tilt) * per_loss
         slope *= self.to_cells((1 + NOISE_WEIGHT * by_loss) * per_loss)
-        slope += self.to_cells(LAG_WEIGHT * by_shift * per_loss) * self.known
+        slope += self.to_cells(LAG_WEIGHT * by_shift * per_loss) * self.exposure
+        slope -= DOUBT * per_loss[:, None, :, None] * self.raw_slope
 
         excess = moves.excess()
-        volatility = self.by_period(excess, self.known).sum(-1, keepdims=True) * per_excess
+        left = self.by_period(excess, self.known).sum(-1, keepdims=True) * per_excess
         # Excess grows as `new` moves on, and shrinks as `old` follows, unless it overshoots.
         by_new = np.copysign(excess > 0, moves.change) * self.known
-        by_new *= per_excess[:, None, :, None]
+        by_new *= (3 * left**2 * per_excess)[:, None, :, None]
         by_new -= self.revisions.later(by_new * ~moves.overshoots())
-        return Trial(moves, alpha, volatility, cost, risk, by_new, slope)
+        return Trial(moves, alpha, left**3, cost, risk, by_new, slope)
 
     def gradient(self, trial: Trial, price: Floats) -> Floats:
         """The derivative of volatility + price x risk by the alphas, [model, fit, horizon]."""
