@@ -250,3 +250,20 @@ def test_the_summary_gives_volatility_accuracy_coverage_and_the_dearest_horizon(
     quantile_archive().write_csv(tmp_path / "quantiles.csv")
     text = " ".join(cli("ensemble", tmp_path / "quantiles.csv").stdout.split())
     assert "cuts sEV" in text and "changes sCRPS" in text and "80% interval covers" in text
+
+
+@pytest.mark.parametrize("length", [2, 30, 45, 55])
+def test_the_summary_drops_columns_before_it_wraps_a_name(tmp_path, length):
+    archive = quantile_archive().with_columns(pl.col("model").str.pad_end(length, "x"))
+    archive.write_csv(tmp_path / "long.csv")
+    rows = cli("ensemble", tmp_path / "long.csv").stdout.splitlines()
+    assert any(row.startswith("m0".ljust(length, "x") + " ") and row[-1] == "%" for row in rows)
+    assert any(row.count("after") == 2 and "coverage" in row for row in rows) == (length == 2)
+    assert max(map(len, rows)) <= 80
+
+
+def test_it_has_no_note_about_the_scale_that_it_does_not_use():
+    forecasts, observed, _ = random_arrays()
+    archive = fmx.load(long_frame(forecasts, observed * 0 + 1))
+    assert "scale" in str(fmx.volatility(archive).notes)
+    assert "scale" not in str(fmx.ensemble(archive).notes)

@@ -183,3 +183,9 @@ def test_the_summary_shows_accuracy_beside_volatility():
     text = cli("volatility", SAMPLE).stdout
     assert "is the steadiest" in text and "sEV" in text and "sCRPS" in text
     assert max(map(len, text.splitlines())) <= 80
+
+
+def test_the_summary_has_the_figures_of_the_table():
+    result = fmx.volatility(SAMPLE)
+    shown = result.facts["models"]
+    assert shown.equals(result.table("models").drop("rmssc", "flip_flop"))

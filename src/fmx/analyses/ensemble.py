@@ -51,6 +51,7 @@ def ensemble(
     """
     _check(method, alpha, window, tune, budget, alphas)  # before a long read
     study = open_study(archive, options, _USES, needs_split=tune)
+    study.notes[:] = [note for note in study.notes if note not in study.scale_notes]  # it uses none
     return ensemble_result(
         study, method=method, alpha=alpha, window=window, tune=tune, budget=budget, alphas=alphas
     )

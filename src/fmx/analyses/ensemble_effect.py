@@ -53,7 +53,10 @@ def rewrite(recipe: Recipe, panel: Panel) -> Callable[[Forecasts], tuple[Floats,
         models, samples = _models(forecasts), forecasts.is_sample
         point, extras = smoother(forecasts.point, models), forecasts.extras.copy()
         if not samples.all():
-            extras[~samples] = smoother(extras[~samples], models[forecasts.extra_model[~samples]])
+            quantiles = ~samples if samples.any() else slice(None)  # a slice copies nothing
+            extras[quantiles] = smoother(
+                extras[quantiles], models[forecasts.extra_model[quantiles]]
+            )
         if samples.any():
             shift = np.nan_to_num(point - forecasts.point)
             extras[samples] += shift[forecasts.extra_model[samples]]
@@ -84,7 +87,8 @@ def measure_effect(study: Study, recipes: list[Recipe], by_horizon: bool) -> lis
 def _sums(
     recipes: list[Recipe], interval: tuple[int, int] | None, by_horizon: bool, panel: Panel
 ) -> Callable[[Forecasts], Arrays]:
-    meter, chains = Meter(panel, by_horizon), Chains(panel.chains(), panel.shape)
+    meter = Meter(panel, by_horizon, pooled=not panel.setting.options.per_series)
+    chains = Chains(panel.chains(), panel.shape)
     smoothers = [recipe.smoother(panel, chains) for recipe in recipes]
     if interval:
         has_ends = (meter.scored.weights[list(interval)] > 0).all(0) & ~meter.scored.on_point

@@ -1,7 +1,7 @@
 """`volatility`: how much forecasts are revised, and how much of that does harm."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -46,24 +46,34 @@ def volatility_result(study: Study) -> Result:
     """Refuses a study for which `has_revisions` is false."""
     require_revisions(study)
     levels = scored_levels(study)
+    models = cache(partial(_models, study))
     tables: Tables = {
-        "models": partial(_models, study),
+        "models": models,
         "horizons": partial(_horizons, study),
         "quantiles": partial(_quantiles, study),
         "series": partial(_series, study),
         "revisions": partial(largest_revisions, study),
     }
-    facts = {"levels": len(levels), "has_split": study.has_split}
-    return make_result("volatility", study, tables, uses=STUDY_OPTIONS, facts=lambda: facts)
+
+    def facts() -> dict[str, Any]:
+        shown = models() if models.cache_info().currsize else _models(study, brief=True)
+        return {"levels": len(levels), "has_split": study.has_split, "models": shown.fill_nan(None)}
+
+    return make_result("volatility", study, tables, uses=STUDY_OPTIONS, facts=facts)
 
 
-def measure_volatility(study: Study) -> Arrays:
-    """The columns of the `models` table, each (model, group). NaN where there is no revision."""
+def measure_volatility(study: Study, brief: bool = False) -> Arrays:
+    """The columns of the `models` table, each (model, group). NaN where there is no revision.
+
+    `brief` leaves out RMSSC and flip-flop, which the summary does not show.
+    """
     quantiles = bool(len(scored_levels(study)))
-    return _figures(study.totals(partial(_sums, False), "Measuring revisions", quantiles))
+    return _figures(study.totals(partial(_sums, brief=brief), "Measuring revisions", quantiles))
 
 
-def _sums(by_horizon: bool, panel: Panel) -> Callable[[Forecasts], Arrays]:
+def _sums(
+    panel: Panel, by_horizon: bool = False, brief: bool = False
+) -> Callable[[Forecasts], Arrays]:
     meter = Meter(panel, by_horizon)
     n = meter.denominators["n"]
     scale, squared_scale = (
@@ -71,37 +81,43 @@ def _sums(by_horizon: bool, panel: Panel) -> Callable[[Forecasts], Arrays]:
     )
     per_scale = np.nan_to_num(ratio(1, n * scale, 0.0))
     per_squared_scale = np.nan_to_num(ratio(1, n * squared_scale, 0.0))
-    along_targets = None if by_horizon else _along_targets(meter)
+    along_targets = [] if by_horizon else [_lag_sums(meter)]
+    along_targets += [] if by_horizon or brief else [_flip_sums(panel)]
 
     def measure(forecasts: Forecasts) -> Arrays:
         point, scored = meter.moves(forecasts.point, quantiles_of(forecasts))
         sums = meter.sums(point, scored, parts=True)
-        sums["masc"] = meter.total(point.size) * per_scale
-        sums["rmssc"] = np.sqrt(meter.total(point.size, point.size) * per_squared_scale)
-        sums["scaled_series"] = (per_scale > 0) * 1.0
-        return meter.finish(sums | along_targets(point) if along_targets else sums)
+        sums |= {"masc": meter.total(point.size) * per_scale, "scaled_series": per_scale > 0}
+        if not brief:
+            sums["rmssc"] = np.sqrt(meter.total(point.size, point.size) * per_squared_scale)
+        for more in along_targets:
+            sums |= more(point)
+        return meter.finish(sums)
 
     return measure
 
 
-def _along_targets(meter: Meter) -> Callable[[Moves], Arrays]:
-    """The sums that follow a target over three forecasts or more."""
-    panel = meter.panel
+def _lag_sums(meter: Meter) -> Callable[[Moves], Arrays]:
+    unit = np.nan_to_num(1 / meter.panel.scale)
+    units = np.stack([unit, unit, unit**2, unit**2, unit**2])[:, None]
+    counts = {"pairs": total(meter.points.follows) * (unit > 0)}
+    return lambda moves: (
+        dict(zip(_MOMENTS, lag_moments(moves.change, meter.points) * units)) | counts
+    )
+
+
+def _flip_sums(panel: Panel) -> Callable[[Moves], Arrays]:
     paths, lengths, series = _complete_paths(panel)
     per_series = np.bincount(series, minlength=panel.shape[0])
     having = np.flatnonzero(per_series)
     starts = np.searchsorted(series, having)
-    unit = np.nan_to_num(1 / panel.scale)
-    units = np.stack([unit, unit, unit**2, unit**2, unit**2])[:, None]
-    counts = {"paths": per_series, "pairs": total(meter.points.follows) * (unit > 0)}
 
     def measure(moves: Moves) -> Arrays:
         flips = np.zeros(moves.new.shape[:2])
         if len(series):
             values = moves.new.reshape(len(flips), -1).take(paths, -1, mode="wrap")
             flips[:, having] = np.add.reduceat(flip_flop(values, lengths), starts, -1)
-        moments = lag_moments(moves.change, meter.points) * units
-        return dict(zip(_MOMENTS, moments)) | counts | {"flips": flips}
+        return {"paths": per_series, "flips": flips}
 
     return measure
 
@@ -127,22 +143,25 @@ def _figures(sums: Arrays) -> Arrays:
         "sev_overshoot": ratio(sums["overshoot"], sums["revised_truth"]),
         "scrps": main["scrps"],
     }
-    if "masc" in sums:
-        figures |= {name: ratio(sums[name], sums["scaled_series"]) for name in ("masc", "rmssc")}
+    for name in ("masc", "rmssc"):
+        if name in sums:
+            figures[name] = ratio(sums[name], sums["scaled_series"])
     if "flips" in sums:
         figures["flip_flop"] = ratio(sums["flips"], sums["paths"])
+    if "pairs" in sums:
         moments = np.stack([sums[name] for name in _MOMENTS])
         figures["revision_autocorr"] = autocorrelation(moments, sums["pairs"])
     return figures | {"n": sums["n"].astype(np.int64)}
 
 
-def _models(study: Study) -> pl.DataFrame:
-    figures = measure_volatility(study)
+def _models(study: Study, brief: bool = False) -> pl.DataFrame:
+    figures = measure_volatility(study, brief)
     return model_table(study, figures, best_first=steadiest_first(figures))
 
 
 def _horizons(study: Study) -> pl.DataFrame:
-    sums = study.totals(partial(_sums, True), "Measuring horizons", bool(len(study.levels)))
+    work = partial(_sums, by_horizon=True)
+    sums = study.totals(work, "Measuring horizons", bool(len(study.levels)))
     return spread_table(study, "horizon", study.archive.horizons, _figures(sums))
 
 
@@ -171,7 +190,7 @@ def _level_sums(panel: Panel) -> Callable[[Forecasts], Arrays]:
 
 def _series(study: Study) -> pl.LazyFrame:
     archive, frames = study.archive, []
-    blocks = study.by_model(partial(_sums, False), "Measuring series", bool(len(study.levels)))
+    blocks = study.by_model(_sums, "Measuring series", bool(len(study.levels)))
     for panel, sums in blocks:
         figures = _figures(sums)
         model, series = np.nonzero(study.kept[:, panel.groups] & study.in_use[panel.series])

@@ -1,7 +1,6 @@
 """The sums behind `volatility` and `ensemble`, and the figures that they give."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from fmx.archive.study import Arrays, Study
 from fmx.arrays import Floats, Mask, ratio
 from fmx.errors import InputError
 from fmx.measures.losses import pinball
-from fmx.measures.revisions import Moves, Revisions, total
+from fmx.measures.revisions import Moves, Revisions, pool_series, total
 
 
 def scored_levels(study: Study) -> Floats:
@@ -36,7 +35,9 @@ def _has_revisions(panel: Panel) -> bool:
 
 
 def _has_overlap(panel: Panel) -> bool:
-    return len(panel.chains()) > 1
+    """Some target has two cells."""
+    dates = panel.grid.date
+    return bool((np.bincount(dates[dates >= 0]) > 1).any())
 
 
 def require_overlap(study: Study) -> None:
@@ -95,11 +96,14 @@ def quantiles_of(forecasts: Forecasts) -> Floats | None:
 
 
 class Meter:
-    """Sums over a panel's measuring cells, each (model, series) or (model, series, horizon)."""
+    """Sums over a panel's measuring cells, each (model, series) or (model, series, horizon).
 
-    def __init__(self, panel: Panel, by_horizon: bool = False) -> None:
+    With `pooled`, the series are summed at once, which is faster, and leave an axis of length 1.
+    """
+
+    def __init__(self, panel: Panel, by_horizon: bool = False, pooled: bool = False) -> None:
         self.panel, self.by_horizon, self.scored = panel, by_horizon, Scored.of(panel)
-        self.total = partial(total, by_horizon=by_horizon)
+        self.pooled = pooled
         self.points = self.levels = self._revisions(panel.common)
         if panel.shared is not None:
             self.levels = self._revisions(self.scored.cells)
@@ -112,6 +116,11 @@ class Meter:
 
     def _revisions(self, cells: Mask) -> Revisions:
         return Revisions(cells & self.panel.measuring, self.panel.previous, self.panel.truth)
+
+    def total(self, values: Floats, weights: Floats | None = None) -> Floats:
+        if self.pooled:
+            values, weights = pool_series(values, weights), None
+        return total(values, weights, self.by_horizon)
 
     def count(self, cells: Mask) -> Floats:
         return self.total(cells.astype(float))
@@ -140,17 +149,20 @@ class Meter:
     def sums(self, point: Moves, scored: Moves, parts: bool = False) -> Arrays:
         sums = self.by_level(scored, parts)
         if self.panel.shared is not None:
-            weights = self.scored.weights[..., None] if self.by_horizon else self.scored.weights
+            weights = self.scored.weights[:, :1] if self.pooled else self.scored.weights
+            weights = weights[..., None] if self.by_horizon else weights
             sums = {name: (values * weights).sum(1) for name, values in sums.items()}
         return sums | {"change": self.total(point.relative_change())} | self.denominators
 
     def finish(self, sums: Arrays) -> Arrays:
         """Give every sum a model axis, and all of the archive's horizons."""
-        if self.by_horizon and not self.panel.setting.options.per_series:
+        if self.by_horizon and not (self.pooled or self.panel.setting.options.per_series):
             # Pooling the series now spares copies that are as large as a few origins.
             sums = {name: values.sum(-2, keepdims=True) for name, values in sums.items()}
-        whole = dict(zip(sums, np.broadcast_arrays(*sums.values())))
-        return {k: self.panel.widen(v) for k, v in whole.items()} if self.by_horizon else whole
+        whole = np.empty((len(sums), *np.broadcast_shapes(*(v.shape for v in sums.values()))))
+        for row, values in zip(whole, sums.values()):
+            row[...] = values
+        return dict(zip(sums, self.panel.widen(whole) if self.by_horizon else whole))
 
 
 def headline(sums: Arrays) -> Arrays:

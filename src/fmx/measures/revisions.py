@@ -21,17 +21,19 @@ class Revisions:
         previous = previous.reshape(cells.shape)
         known = cells & ~np.isnan(truth)
         self.cells = cells
-        self.revised = cells & (previous >= 0) & cells.ravel()[previous]
+        self.complete = bool(cells.all())
+        self.revised = cells & (previous >= 0) & cells.take(previous)
         own = np.arange(cells.size).reshape(cells.shape)
         self.previous = np.where(self.revised, previous, own)
-        self.truth = np.where(known, truth, 0.0)
+        self.truth = truth if known.all() else np.where(known, truth, 0.0)
         # A weight of None leaves nothing out, and saves a multiplication.
         self.known = None if known.all() else known.astype(float)
         self.judged = None if (known | ~self.revised).all() else self.known
-        follows = self.revised & self.revised.ravel()[self.previous]
-        leads = np.zeros(cells.shape)
-        leads.ravel()[self.previous[follows]] = 1.0
-        self.follows, self.leads = follows.astype(float), leads
+
+    @cached_property
+    def follows(self) -> Floats:
+        """1 where a cell revises a revision, else 0."""
+        return self.revised.take(self.previous).astype(float)
 
     def earlier(self, values: Floats) -> Floats:
         """Each cell's value one origin earlier, or its own where it revises nothing."""
@@ -53,8 +55,7 @@ class Moves:
     """The revisions that some forecasts make. Every array has the forecasts' shape."""
 
     def __init__(self, forecasts: Floats, revisions: Revisions) -> None:
-        cells = revisions.cells
-        self.new = forecasts if cells.all() else np.where(cells, forecasts, 0.0)
+        self.new = forecasts if revisions.complete else np.where(revisions.cells, forecasts, 0.0)
         self.old = revisions.earlier(self.new)
         self.change = self.new - self.old
         self.size = np.abs(self.change)
@@ -96,21 +97,19 @@ def total(values: Floats, weights: Floats | None = None, by_horizon: bool = Fals
     return np.einsum(subscripts, *operands)
 
 
+def pool_series(values: Floats, weights: Floats | None = None) -> Floats:
+    """Sum values x weights to [..., 1, origin, horizon]."""
+    operands = [values] if weights is None else [values, weights]
+    return np.einsum(",".join(["...soh"] * len(operands)) + "->...oh", *operands)[..., None, :, :]
+
+
 def lag_moments(change: Floats, revisions: Revisions) -> Floats:
     """Sums over pairs of successive revisions (a, b) of a target: a, b, aa, bb, ab.
 
     The result is [5, ..., series].
     """
-    square = change * change
-    return np.stack(
-        [
-            total(change, revisions.leads),
-            total(change, revisions.follows),
-            total(square, revisions.leads),
-            total(square, revisions.follows),
-            total(change, revisions.earlier(change)),
-        ]
-    )
+    a, b = revisions.earlier(change), change * revisions.follows
+    return np.stack([total(a), total(b), total(a, a), total(b, b), total(a, b)])
 
 
 def autocorrelation(moments: Floats, pairs: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """Blend each forecast with the earlier forecasts of its target (Potosnak et al. 2026).
 
-Every method works on chains, [..., rank, target]: each target's forecasts, oldest first. Blends
-are written as sums of weighted terms, a form that rounding cannot make quantiles cross in.
+Every method works on chains, [..., rank, target]: each target's forecasts, oldest first, and may
+overwrite them. Blends are sums of weighted terms, a form that rounding cannot make quantiles cross
+in.
 """
 
 import math
@@ -13,12 +14,13 @@ from fmx.arrays import Floats, Ints
 
 
 def _interpolate(raw: Floats, alpha: Floats, *, on_blend: bool) -> Floats:
-    blend = raw * alpha
-    blend[..., 0, :] = raw[..., 0, :]
-    earlier, memory = blend if on_blend else raw, np.broadcast_to(1 - alpha, blend.shape)
-    for rank in range(1, raw.shape[-2]):
-        blend[..., rank, :] += memory[..., rank, :] * earlier[..., rank - 1, :]
-    return blend
+    """In place. Going forward each row meets a blend, and going back a raw forecast."""
+    ranks = range(1, raw.shape[-2])
+    for rank in ranks if on_blend else reversed(ranks):
+        row, weight = raw[..., rank, :], alpha[..., rank, :] if alpha.ndim else alpha
+        row *= weight
+        row += (1 - weight) * raw[..., rank - 1, :]
+    return raw
 
 
 def ewm(raw: Floats, alpha: Floats) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from fmx.output.terminal import Column, Part, line, name, strong, table
@@ -17,6 +17,7 @@ def _change(value: float | None) -> str:
     return percent(value, 2, signed=True)
 
 
+_WIDTH = 80
 _NAMES: dict[str, Column] = {"series": "series", "model": "model"}
 _GAINS: dict[str, Column] = {
     "sev_after": "sEV",
@@ -37,17 +38,31 @@ def summary(result: Result) -> Iterator[RenderableType]:
     effect = result.table("effect")
     key, label = ("sev", "sEV") if effect["sev_before"].count() else ("sfpc", "sFPC")
     yield _verdict(result, effect, key, label)
-    columns = _NAMES | {f"{key}_before": label, f"{key}_after": "after"}
-    columns[f"{key}_cut"] = ("cut", percent)
-    columns |= {"scrps_before": "sCRPS", "scrps_after": "after"}
-    columns["scrps_cost"] = ("cost", _change)
     if not result.settings["per_series"]:
         shares = (pl.col("coverage_before", "coverage_after") * 100).round().cast(pl.Int64)
         effect = effect.with_columns(shares).with_columns(
             coverage=pl.format("{} to {}%", "coverage_before", "coverage_after")
         )
-        columns["coverage"] = "coverage"
-    yield table(effect, {k: c for k, c in columns.items() if k in effect and effect[k].count()})
+    tables = [
+        table(effect, {k: c for k, c in columns.items() if k in effect and effect[k].count()})
+        for columns in _layouts(key, label)
+    ]
+    ruler = Console(width=2 * _WIDTH)
+    yield next((t for t in tables if ruler.measure(t).maximum <= _WIDTH), tables[-1])
+
+
+def _layouts(key: str, label: str) -> Iterator[dict[str, Column]]:
+    """Ever fewer columns, so that long names need not wrap."""
+    cut, coverage = f"{key}_cut", {"coverage": "coverage"}
+    steadiness: dict[str, Column] = {f"{key}_before": label, f"{key}_after": "after"}
+    accuracy: dict[str, Column] = {"scrps_before": "sCRPS", "scrps_after": "after"}
+    steadiness[cut], accuracy["scrps_cost"] = ("cut", percent), ("cost", _change)
+    yield _NAMES | steadiness | accuracy | coverage
+    cost: dict[str, Column] = {"scrps_cost": ("sCRPS cost", _change)}
+    yield _NAMES | steadiness | cost | coverage
+    changes = _NAMES | {cut: (f"{label} cut", percent)} | cost
+    yield changes | coverage
+    yield changes
 
 
 def _describe(settings: dict[str, Any]) -> str:

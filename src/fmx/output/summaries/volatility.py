@@ -24,7 +24,7 @@ TABLE_COLUMNS: dict[str, dict[str, Column]] = {
 
 
 def summary(result: Result) -> Iterator[RenderableType]:
-    models = result.table("models")
+    models = result.facts["models"]
     judged = models["sev"].null_count() < models.height
     yield (_by_series if result.settings["per_series"] else _overall)(models, judged)
     columns: dict[str, Column] = {
