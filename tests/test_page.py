@@ -130,8 +130,14 @@ def test_times_are_the_data_s_wherever_the_reader_is(opened):
         (long_frame(random_arrays()[0]), {}),
         (random_archive(models=1, origins=1, horizons=1), {}),
         (random_archive(origins=30), {"per_series": True, "eps": 0.2, "holdout": 0.3}),
+        (
+            random_archive().with_columns(
+                pl.col("forecast") * pl.col("model").eq("m0").cast(int).mul(99).add(1)
+            ),
+            {},
+        ),
     ],
-    ids=["no truths", "one of each", "per series"],
+    ids=["no truths", "one of each", "per series", "a wild model"],
 )
 def test_unusual_archives_draw_cleanly(opened, archive, options):
     with opened(fmx.report(archive, **options), width=360) as page:

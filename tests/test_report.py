@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import runpy
 import shlex
 from xml.etree import ElementTree
 
@@ -10,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import (
+    ROOT,
     assert_refused,
     assert_same,
     cli,
@@ -269,6 +271,16 @@ def test_plot_saves_the_main_chart(tmp_path, command, options):
     picture = ElementTree.parse(tmp_path / "a.svg")
     marks = [node.get("aria-label", "") for node in picture.iterfind(".//{*}path")]
     assert sum('<b>&"\\x1bm' in label for label in marks) >= 4
+
+
+def test_the_docs_pictures_are_made_by_their_script(tmp_path):
+    runpy.run_path(ROOT / "docs" / "make_pictures.py")["main"](tmp_path)
+    assert {p.name for p in tmp_path.iterdir()} == {"multiplicity.svg", "trajectories.png"}
+    svg = (tmp_path / "multiplicity.svg").read_text("utf-8")
+    assert re.findall(r"https?://[^\"]*", svg) == ["http://www.w3.org/2000/svg"]
+    assert "of 35 models are within" in "".join(ElementTree.XML(svg).itertext()).replace(
+        "\xa0", " "
+    )
 
 
 def test_plot_saves_a_png(tmp_path):

@@ -1,7 +1,7 @@
 """`report`: every analysis of one study, gathered for a page."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from fmx.analyses.common import make_result, open_study
@@ -18,7 +18,7 @@ from fmx.analyses.select import PREFERENCES, select_result
 from fmx.analyses.volatility import volatility_result
 from fmx.errors import InputError
 from fmx.options import share
-from fmx.result import Result, Tables
+from fmx.result import Result
 from fmx.wording import one_of
 
 _NO_TRUTHS = "No forecast in the selection cells has a truth. Add a truth column or pass --truth."
@@ -67,12 +67,14 @@ def report(
             missing[name] = str(refusal)
 
     compare = partial(multiplicity_result, study, membership, **thresholds)
-    gather("multiplicity", compare, "statistics", "decisions", "pairs", "origins", "trajectories")
+    gather("multiplicity", compare, "statistics", "decisions", "origins", "trajectories")
+    on_forecasts = cache(partial(compare, trajectory="forecast"))  # A third of the work.
+    gather("pairs", on_forecasts, "pairs")
     if membership is None:
         missing |= dict.fromkeys(("rashomon", "sweep", "frontier", "select"), _NO_TRUTHS)
     else:
         gather("rashomon", partial(rashomon_result, study, membership), "models")
-        gather("sweep", partial(compare, trajectory="forecast"), "sweep")
+        gather("sweep", on_forecasts, "sweep")
         gather("frontier", partial(frontier_result, study, **fronts), "models", "calibration")
         choose = partial(select_result, study, membership, prefer=prefer, **fronts)
         gather("select", choose, "models")
@@ -82,18 +84,18 @@ def report(
     else:
         gather("ensemble", partial(ensemble_result, study, **smoothing), "effect")
 
-    tables: Tables = {}
-    if "multiplicity" in results:
-        tables = {"trajectories": partial(results["multiplicity"].scan, "trajectories")}
-    if "frontier" in results:
-        tables = {**tables, "fronts": partial(fronts_table, study, results)}
-    if "ensemble" in results:
-        tables = {**tables, "smoothing": partial(smoothing_table, study, results)}
-    if not results:
+    if not results.keys() - {"pairs"}:
         raise InputError(missing["multiplicity"])
+    excerpts: dict[str, tuple[str, Callable[[], Any]]] = {
+        "trajectories": ("multiplicity", lambda: results["multiplicity"].scan("trajectories")),
+        "fronts": ("frontier", partial(fronts_table, study, results)),
+        "smoothing": ("ensemble", partial(smoothing_table, study, results)),
+    }
+    tables = {name: table for name, (needs, table) in excerpts.items() if needs in results}
 
     own = {"prefer": prefer} | thresholds | fronts | smoothing
-    changed = {name: value for name, value in own.items() if value != report.__kwdefaults__[name]}  # type: ignore[index]
+    defaults = report.__kwdefaults__ or {}
+    changed = {name: value for name, value in own.items() if value != defaults[name]}
     facts = {"results": results, "missing": missing, "command": command_words(study, changed)}
     settings = own | {"loss": membership and membership.scoring.name}
     result = make_result("report", study, tables, settings=settings, facts=lambda: facts)

@@ -73,8 +73,8 @@ def _disagreement(part: Section, report: Result) -> None:
         part.figures.append(disagreement.by_tolerance(results["sweep"]))
     else:
         part.figures.append(Figure("sweep", disagreement.SWEEP, report.facts["missing"]["sweep"]))
-    if found.facts["groups_with_ties"]:
-        part.figures.append(disagreement.by_pair(found))
+    if found.facts["groups_with_ties"] and "pairs" in results:
+        part.figures.append(disagreement.by_pair(results["pairs"]))
 
 
 def _realism(part: Section, report: Result) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 from fmx.output.charts.figure import (
     BLUE,
     GREY,
+    NAMES,
     ORANGE,
     Figure,
     View,
@@ -43,9 +44,11 @@ def _one_step(result: Result) -> bool:
     return result.facts["scaled"] and result.settings["season"] == 1
 
 
-def _tied(result: Result, table: str, keys: list[str], level: str | None = None) -> pl.DataFrame:
-    rows = result.scan(table).filter(pl.col("model_a").is_not_null())
-    return over_series(rows.filter(level=level) if level else rows, keys)
+def _tied(result: Result, keys: list[str], *conditions: pl.Expr, level: str) -> pl.DataFrame:
+    rows = result.scan("statistics").filter(
+        pl.col("model_a").is_not_null(), *conditions, level=level
+    )
+    return over_series(rows, keys, "range", "diameter")
 
 
 def _both(rows: pl.DataFrame, *keys: str) -> dict[str, pl.DataFrame]:
@@ -78,7 +81,7 @@ def by_form(result: Result) -> Figure:
 
 
 def _by_distance(figure: Figure, result: Result, which: pl.Expr, title: str) -> Figure:
-    rows = _tied(result, "statistics", ["trajectory", "distance"], "temporal").filter(which)
+    rows = _tied(result, ["trajectory", "distance"], which, level="temporal")
     share = title == _SHARE
     scale = alt.Scale(domain=[0, 1]) if share else alt.Scale(zero=True)
     base = source("rows").encode(
@@ -114,7 +117,7 @@ def _lines(x: Any, key: str, title: str, points: bool = True) -> Any:
 
 
 def by_horizon(result: Result) -> Figure:
-    rows = _tied(result, "statistics", ["horizon"], "horizon").sort("horizon")
+    rows = _tied(result, ["horizon"], level="horizon").sort("horizon")
     axis = alt.Axis(format="d", tickMinStep=1, tickCount=min(7, rows.height), grid=False)
     scale = alt.Scale(zero=False, nice=False, padding=8)
     x = alt.X("horizon:Q", title="Horizon, in steps", axis=axis, scale=scale)
@@ -125,8 +128,8 @@ def by_horizon(result: Result) -> Figure:
 
 
 def by_tolerance(result: Result) -> Figure:
-    sweep = result.scan("sweep").with_columns(pl.col("members").cast(pl.Float64))
-    rows = over_series(sweep, ["eps", "distance"]).sort("eps", maintain_order=True)
+    rows = over_series(result.scan("sweep"), ["eps", "distance"], "members", "range", "diameter")
+    rows = rows.sort("eps", maintain_order=True)
     steps = [
         f"{tolerance(eps, result.settings['absolute'])} ({members:,g})"
         for eps, members in rows.select("eps", "members").rows()
@@ -146,7 +149,7 @@ def by_tolerance(result: Result) -> Figure:
 
 def by_pair(result: Result) -> Figure:
     pairs = result.scan("pairs").filter(trajectory="forecast").drop_nulls("mean")
-    rows = over_series(pairs, ["distance", "model_a", "model_b"])
+    rows = over_series(pairs, ["distance", "model_a", "model_b"], "mean")
     figure = Figure("pairs", "By pair", "No window is forecast in full.", choosers=("Distance",))
     if rows.is_empty():
         return figure
@@ -178,16 +181,15 @@ def by_pair(result: Result) -> Figure:
 
 def _grid(title: str, models: int) -> Any:
     value_format = ".0%" if title == _SHARE else ".3~r"
-    plain: dict[str, Any] = {"labelLimit": 130, "ticks": False, "domain": False, "labelPadding": 5}
     legend = alt.Legend(title=title, format=value_format, gradientThickness=8, titleLimit=300)
     return (
         source("rows")
         .mark_rect(stroke="white")
         .encode(
             x=alt.X(
-                "model_b:N", title=None, axis=alt.Axis(labelAngle=-90, labelSeparation=0, **plain)
+                "model_b:N", title=None, axis=alt.Axis(labelAngle=-90, labelSeparation=0, **NAMES)
             ),
-            y=alt.Y("model_a:N", title=None, axis=alt.Axis(**plain)),
+            y=alt.Y("model_a:N", title=None, axis=alt.Axis(**NAMES)),
             color=alt.Color("mean:Q", scale=alt.Scale(scheme="blues", zero=True), legend=legend),
             tooltip=[
                 alt.Tooltip("model_a:N", title="Model"),

@@ -14,6 +14,9 @@ from fmx.result import Result
 BLUE, VERMILION, ORANGE = "#0072B2", "#D55E00", "#E69F00"
 GREY, INK, BAND = "#8C8C8C", "#1B1B1B", "#DCEBF5"
 HEIGHT, ROW, MOST_NAMED = 320, 16, 45
+NAMES: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 6}
+NAMES["labelExpr"] = "truncate(datum.label, 22, 'center')"
+NAMES["labelLimit"] = 0
 _LONGEST_NAME = 40
 _WIDEST_LINEAR = 8
 _BUILT_IN = re.compile(
@@ -95,7 +98,8 @@ def needs_log(*columns: pl.Series) -> bool:
 
 def measure_axis(title: str, log: bool) -> dict[str, Any]:
     """Arguments for an x or y channel that need not start at zero."""
-    scale = alt.Scale(type="log" if log else "linear", zero=False, nice=False, padding=16)
+    kind: dict[str, Any] = {"type": "log"} if log else {"zero": False}
+    scale = alt.Scale(nice=False, padding=16, **kind)
     axis = alt.Axis(tickCount=6, labelOverlap="greedy")
     return {"title": title + ", log axis" * log, "scale": scale, "axis": axis}
 
@@ -172,7 +176,7 @@ def beside(rows: pl.DataFrame, chosen: pl.Expr, x: str, y: str, log: bool) -> pl
 
 def names_axis() -> Any:
     """Models down the side, in the order of their rows."""
-    axis = alt.Axis(labelLimit=140, grid=True, ticks=False, domain=False, labelPadding=6)
+    axis = alt.Axis(grid=True, **NAMES)
     return alt.Y("model:N", title=None, sort=None, axis=axis)
 
 
@@ -184,10 +188,8 @@ def scaled_units(result: Result) -> str:
     return "series' scales" if result.facts["scaled"] else own_units(result)
 
 
-def over_series(result_rows: pl.LazyFrame, keys: list[str]) -> pl.DataFrame:
-    """A table as it is, or under --per-series its medians over the series."""
-    if "series" not in result_rows.collect_schema():
-        return result_rows.collect()
-    return (
-        result_rows.group_by(keys, maintain_order=True).agg(pl.selectors.float().median()).collect()
-    )
+def over_series(rows: pl.LazyFrame, keys: list[str], *values: str) -> pl.DataFrame:
+    """Columns of a table as they are, or under --per-series their medians over the series."""
+    if "series" not in rows.collect_schema():
+        return rows.select(*keys, *values).collect()
+    return rows.group_by(keys, maintain_order=True).agg(pl.col(*values).median()).collect()

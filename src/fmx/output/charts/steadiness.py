@@ -36,6 +36,7 @@ from fmx.result import Result
 _SEV = "Harmful revision (sEV), share of the truth"
 _SCRPS = "Error (sCRPS), share of the truth"
 _SFPC = "Mean revision (sFPC), in percent"
+_FIGURES = ("sev", "scrps", "sfpc")
 _STAGES = {"Raw": (GREY, "square"), "Smoothed": (BLUE, "circle")}
 _ROLES = {"To ship": (VERMILION, "diamond"), "Tied": (BLUE, "circle"), "Not tied": (GREY, "square")}
 
@@ -51,7 +52,7 @@ def successive(result: Result, table: pl.DataFrame) -> Figure:
     figure.caption = (
         "Each coloured line was issued at one origin, and the black line is the truth. The closer"
         " the lines, the smaller the revisions. On the smoothed side, the raw lines are grey."
-        " Only a few models are offered, up to the origins where the tied ones disagree most."
+        " The chooser has up to three series, and two models in each."
     )
     stages = [("Raw", "before", "after"), (f"Smoothed by {how}", "after", "before")]
     for number, rows in enumerate(table.partition_by("series", "model"), 1):
@@ -94,7 +95,7 @@ def _stage(time: pl.DataType, has_truths: bool, title: str, shown: str, other: s
 
 def volatility(result: Result, tied: pl.DataFrame | None = None) -> Figure:
     """`tied` is the table of `select`, whose members and pick are then marked."""
-    rows = over_series(result.scan("models"), ["model"])
+    rows = over_series(result.scan("models"), ["model"], *_FIGURES)
     note = " Medians over series." * result.settings["per_series"]
     if not rows["sev"].count():
         return _without_truths(rows.select("model", value="sfpc", stage=pl.lit("Raw")), note)
@@ -117,14 +118,14 @@ def volatility(result: Result, tied: pl.DataFrame | None = None) -> Figure:
 
 
 def smoothing_effect(result: Result) -> Figure:
-    effect = over_series(result.scan("effect"), ["model"])
+    effect = over_series(result.scan("effect"), ["model"], "^.*_(before|after)$")
     note = " Medians over series." * result.settings["per_series"]
     stages = {"Raw": "before", "Smoothed": "after"}
     rows = pl.concat(
         effect.select(
             "model",
             kind=pl.lit(kind),
-            **{key: f"{key}_{stage}" for key in ("sev", "scrps", "sfpc")},
+            **{key: f"{key}_{stage}" for key in _FIGURES},
         )
         for kind, stage in stages.items()
     )

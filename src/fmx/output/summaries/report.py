@@ -27,6 +27,11 @@ def summary(result: Result) -> Iterator[RenderableType]:
     for answer in answers(result):
         points = [bullets(answer.points)] if answer.points else []
         yield Group(line((answer.question, "bold underline")), *answer.sentences, *points)
+    missing = result.facts["missing"]
+    told = {missing.get(name) for name in ("rashomon", "multiplicity", "select", "ensemble")}
+    for name, reason in missing.items():
+        if reason not in told:
+            yield line(f"The page has no {name} chart. {reason}")
 
 
 def answers(report: Result) -> list[Answer]:
