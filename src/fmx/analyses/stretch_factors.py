@@ -1,6 +1,5 @@
 """Stretch factors as a table, to save and to apply to later forecasts."""
 
-import os
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -13,6 +12,7 @@ from fmx.archive.study import Study
 from fmx.arrays import Ints, Mask
 from fmx.errors import InputError
 from fmx.measures.stretching import Stretch
+from fmx.readers.saved import read_saved
 from fmx.wording import listing
 
 NUMBERS = tuple(field.name for field in fields(Stretch))
@@ -62,7 +62,7 @@ def read_factors(source: Any) -> pl.DataFrame:
     """From a file or a Polars frame."""
     label = "--factors" if isinstance(source, pl.DataFrame) else f"--factors {source}"
     try:
-        table = source if isinstance(source, pl.DataFrame) else _read(os.fspath(source))
+        table = source if isinstance(source, pl.DataFrame) else read_saved(source)
         if missing := [name for name in SCHEMA if name not in table.columns]:
             raise InputError(f"{label} has no column {listing(missing, 12)}. {_WAY}")
         table = table.select(*SCHEMA).cast(pl.Schema(SCHEMA)).fill_nan(None)
@@ -83,16 +83,6 @@ def read_factors(source: Any) -> pl.DataFrame:
             f" model {row[2]}. {_WAY}"
         )
     return table
-
-
-def _read(path: str) -> pl.DataFrame:
-    name = path.lower().removesuffix(".gz")
-    with open(path, "rb") as file:
-        if name.endswith((".csv", ".tsv")):
-            separator = "\t" if name.endswith(".tsv") else ","
-            return pl.read_csv(file, separator=separator, infer_schema=False)
-        is_arrow = name.endswith((".arrow", ".ipc", ".feather"))
-        return pl.read_ipc(file) if is_arrow else pl.read_parquet(file)
 
 
 class SavedFactors:
