@@ -1,7 +1,6 @@
 """Alphas as a plain table (model, horizon, alpha, and perhaps series), to save and to read back."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from fmx.analyses.common import model_names
 from fmx.archive.study import Study
 from fmx.arrays import Floats
 from fmx.errors import InputError
+from fmx.readers.saved import read_saved
 from fmx.wording import count, listing
 
 
@@ -36,7 +36,7 @@ def read_alphas(study: Study, given: Any) -> Floats:
     source = str(given) if isinstance(given, str | os.PathLike) else "The table of alphas"
     way = "Give a table that --save-alphas wrote."
     try:
-        rows = _read(given)
+        rows = _frame(given)
         keys = [key for key in ("series", "model") if key in rows.columns]
         for missing in [name for name in ("model", "horizon", "alpha") if name not in rows.columns]:
             raise InputError(f"{source} has no {missing} column. {way}")
@@ -78,18 +78,10 @@ def read_alphas(study: Study, given: Any) -> Floats:
     return np.nan_to_num(alphas, nan=1.0)
 
 
-def _read(given: Any) -> pl.DataFrame:
-    if not isinstance(given, str | os.PathLike):
-        return given.collect() if isinstance(given, pl.LazyFrame) else pl.DataFrame(given)
-    path = Path(given)
-    with path.open("rb") as file:
-        start = file.read(6)
-    if start.startswith(b"PAR1"):
-        return pl.read_parquet(path, glob=False)
-    if start == b"ARROW1":
-        return pl.read_ipc(path.read_bytes())
-    separator = "\t" if ".tsv" in path.name.lower() else ","
-    return pl.read_csv(path, separator=separator, infer_schema=False, glob=False)
+def _frame(given: Any) -> pl.DataFrame:
+    if isinstance(given, str | os.PathLike):
+        return read_saved(given)
+    return given.collect() if isinstance(given, pl.LazyFrame) else pl.DataFrame(given)
 
 
 def _position(key: str, names: pl.Series) -> pl.Expr:
