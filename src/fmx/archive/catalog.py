@@ -175,13 +175,15 @@ def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list]]:
             raise InputError(
                 f"{part.name}: a forecast has an empty {role}. Fill it in or remove the row."
             )
-    found = {role: keys[role].unique().to_list() for role in roles}
+    # Comparing neighbours is cheaper than hashing, and names mostly come in runs.
+    runs = {column.name: column.rle().struct.unnest() for column in keys}
+    found = {role: runs[role]["value"].unique().to_list() for role in roles}
     if keys.height:
         found["model"] = found.get("model", []) + [v.model for v in part.values if v.model]
         levels = [round(value.level, 6) for value in part.values if value.level is not None]
         found["level"] = found.get("level", []) + levels
-    rows = keys["series"].value_counts(name="values")
-    return rows.with_columns(pl.col("values").cast(pl.Int64) * len(part.values)), found
+    values = pl.col("len").cast(pl.Int64).sum() * len(part.values)
+    return runs["series"].group_by(series="value").agg(values=values), found
 
 
 def _merged(sizes: list[pl.DataFrame]) -> pl.DataFrame:

@@ -1,9 +1,21 @@
 """How loops are compiled. Importing this imports numba, which costs more than a small job."""
 
+import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numba
+
+# Before its first call numba imports all of scipy.linalg, only to see whether np.correlate may use
+# BLAS. That is a tenth of a whole run, so it is told no.
+_BLAS = "scipy.linalg.cython_blas"
+if "scipy.linalg" not in sys.modules:
+    sys.modules[_BLAS] = None  # type: ignore[assignment]
+    try:
+        import_module("numba.np.arraymath")
+    finally:
+        del sys.modules[_BLAS]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
