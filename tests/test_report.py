@@ -177,6 +177,7 @@ def test_many_series_and_horizons_are_sampled_and_the_page_says_so():
         fmx.report(random_archive(models=2, series=30, origins=20, horizons=500), eps=1)
     )
     assert len(page.encode()) < 5e6
+    assert "most disputed of 30" in words(page)
     assert "8 of 30 series" in words(page) and "24 of 500 horizons" in words(page)
     assert "400 of 500 steps are drawn" in drawings(page)["figures"]["fan"][0]["title"]
 

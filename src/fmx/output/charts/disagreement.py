@@ -161,6 +161,7 @@ def by_pair(result: Result) -> Figure:
     shown = sorted(names.head(MOST_PAIRED))
     figure.widest = max(400, 150 + 36 * len(shown))
     figure.caption = "The mean distance between two models' forecasts. Darker is farther apart."
+    figure.caption += " A blank pair is tied in no series." * result.settings["per_series"]
     if len(names) > len(shown):
         figure.caption += (
             f" Of {len(names):,} models, the {len(shown)} in the farthest pairs are drawn."

@@ -45,11 +45,12 @@ def trajectories(result: Result) -> Figure:
             chart = _chart(time, colour, bool(rows["truth"].count()))
             figure.views[f"{rank}. {place}", colour] = View([chart], data, title)
     figure.caption = (
-        f"Each coloured line is one {who}, and the black line is the truth. This is one of the"
-        f" origins where they are farthest apart in {result.settings['distance'][0]}"
+        f"Each coloured line is one {who}, and the black line is the truth. This origin is among"
+        f" those of its series where they are farthest apart in {result.settings['distance'][0]}."
     )
-    series = result.counts["series"]
-    figure.caption += f", over {series:,} series." if series > 1 else "."
+    shown, series = table["series"].n_unique(), result.counts["series"]
+    if shown < series:
+        figure.caption += f" The series is among the {shown} most disputed of {series:,}."
     # The clearest picture is the one where they are most evenly split on the direction too.
     minorities = [min(_directions(rows)) for rows in places]
     figure.opening = len(_COLOURS) * minorities.index(max(minorities))
