@@ -64,7 +64,7 @@ def test_sums_match_a_loop_and_never_bridge_a_dropped_cell(stride):
         pairs += [pair for pair in pairwise(changes) if not np.isnan(pair).any()]
     np.testing.assert_allclose(total(moves.size, by_horizon=True), size)
     assert revisions.follows.sum() == len(pairs)
-    moments = lag_moments(moves.change, revisions).sum(-1)
+    moments = lag_moments(moves.change(), revisions).sum(-1)
     assert autocorrelation(moments, len(pairs)) == pytest.approx(np.corrcoef(*zip(*pairs))[0, 1])
 
 
@@ -72,7 +72,7 @@ def test_constant_revisions_have_no_autocorrelation():
     shape = (1, 9, 4)
     revisions = Revisions(np.ones(shape, bool), layout(shape)[0], np.zeros(shape))
     moves = Moves(np.broadcast_to(0.1 * np.arange(9)[:, None], shape), revisions)
-    moments = lag_moments(moves.change, revisions)
+    moments = lag_moments(moves.change(), revisions)
     assert np.isnan(autocorrelation(moments, revisions.follows.sum())).all()
 
 

@@ -99,7 +99,8 @@ def _sums(
         moves, scored = meter.moves(point, quantiles)
         sums = meter.sums(moves, scored)
         if interval:
-            inside = (scored.error[:, interval[0]] <= 0) & (scored.error[:, interval[1]] >= 0)
+            low, high = (scored.new[:, level] for level in interval)
+            inside = (low <= scored.truth) & (high >= scored.truth)
             sums |= {"covered": meter.count(inside & judged), "intervals": intervals}
         return meter.finish(sums)
 

@@ -102,7 +102,7 @@ def _lag_sums(meter: Meter) -> Callable[[Moves], Arrays]:
     units = np.stack([unit, unit, unit**2, unit**2, unit**2])[:, None]
     counts = {"pairs": total(meter.points.follows) * (unit > 0)}
     return lambda moves: (
-        dict(zip(_MOMENTS, lag_moments(moves.change, meter.points) * units)) | counts
+        dict(zip(_MOMENTS, lag_moments(moves.change(), meter.points) * units)) | counts
     )
 
 

@@ -52,23 +52,32 @@ class Revisions:
 
 
 class Moves:
-    """The revisions that some forecasts make. Every array has the forecasts' shape."""
+    """The revisions that some forecasts make. Every array has the forecasts' shape.
+
+    Its speed is that of memory, so it works in place and holds few arrays at once.
+    """
 
     def __init__(self, forecasts: Floats, revisions: Revisions) -> None:
         self.new = forecasts if revisions.complete else np.where(revisions.cells, forecasts, 0.0)
         self.old = revisions.earlier(self.new)
-        self.change = self.new - self.old
-        self.size = np.abs(self.change)
-        self.error = self.new - revisions.truth
-        self.miss = np.abs(self.error)
+        self.truth = revisions.truth
+        change, error = self.change(), self.error()
+        self.outward = np.signbit(change) == np.signbit(error)
+        self.size, self.miss = np.abs(change, out=change), np.abs(error, out=error)
+
+    def change(self) -> Floats:
+        return self.new - self.old
+
+    def error(self) -> Floats:
+        return self.new - self.truth
 
     def relative_change(self) -> Floats:
         """|new - old| / (|new| + |old|), with 0/0 = 0. sFPC is 200 x its mean.
 
         Source: Potosnak et al. 2026.
         """
-        both = np.abs(self.new)
-        both += np.abs(self.old)
+        both = self.new + self.old  # |a| + |b| is the larger of |a + b| and |a - b|
+        np.maximum(np.abs(both, out=both), self.size, out=both)
         both += _TINY
         return np.divide(self.size, both, out=both)
 
@@ -79,7 +88,7 @@ class Moves:
         smaller of the change and the new error where they point the same way, else 0.
         """
         excess = np.minimum(self.size, self.miss)
-        excess *= np.signbit(self.change) == np.signbit(self.error)
+        excess *= self.outward
         return excess
 
     def overshoots(self) -> Mask:
@@ -106,9 +115,10 @@ def pool_series(values: Floats, weights: Floats | None = None) -> Floats:
 def lag_moments(change: Floats, revisions: Revisions) -> Floats:
     """Sums over pairs of successive revisions (a, b) of a target: a, b, aa, bb, ab.
 
-    The result is [5, ..., series].
+    The result is [5, ..., series]. `change` is overwritten.
     """
-    a, b = revisions.earlier(change), change * revisions.follows
+    a = revisions.earlier(change)
+    b = np.multiply(change, revisions.follows, out=change)
     return np.stack([total(a), total(b), total(a, a), total(b, b), total(a, b)])
 
 

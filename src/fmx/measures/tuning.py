@@ -94,13 +94,13 @@ class Objective:
         self.width = np.maximum((periods.max(keepdims=True) if pooled else periods) // STRETCHES, 1)
         self.raw_slope = self.slope(raw)
         self.exposure = self.known * slope_spread(levels)[:, None, None]
-        self.losses = self.by_period(self.raw_slope, raw.error)
+        self.losses = self.by_period(self.raw_slope, raw.error())
         self.loss = self.losses.sum(-1, keepdims=True)
         self.excess = self.by_period(raw.excess(), self.known).sum(-1, keepdims=True)
 
     def slope(self, moves: Moves) -> Floats:
         """The pinball loss's derivative, which times the error is the loss."""
-        return ((moves.error > 0) - self.levels) * self.known
+        return ((moves.new > moves.truth) - self.levels) * self.known
 
     def by_period(self, a: Floats, b: Floats) -> Floats:
         """Sum a x b to [model, fit, period]."""
@@ -121,7 +121,7 @@ class Objective:
         per_loss, per_excess = ratio(1, self.loss, 0.0), ratio(1, self.excess, 0.0)
 
         slope = self.slope(moves)
-        losses = self.by_period(slope, moves.error)
+        losses = self.by_period(slope, moves.error())
         cost = (losses - self.losses).sum(-1, keepdims=True) * per_loss
         noise, by_loss = long_run_spread(losses - (1 + cost) * self.losses, self.width)
         by_loss -= (by_loss * self.losses).sum(-1, keepdims=True) * per_loss
@@ -136,7 +136,7 @@ class Objective:
         excess = moves.excess()
         left = self.by_period(excess, self.known).sum(-1, keepdims=True) * per_excess
         # Excess grows as `new` moves on, and shrinks as `old` follows, unless it overshoots.
-        by_new = np.copysign(excess > 0, moves.change) * self.known
+        by_new = np.copysign(excess > 0, moves.change()) * self.known
         by_new *= (3 * left**2 * per_excess)[:, None, :, None]
         by_new -= self.revisions.later(by_new * ~moves.overshoots())
         return Trial(moves, alpha, left**3, cost, risk, by_new, slope)
