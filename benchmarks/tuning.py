@@ -16,7 +16,8 @@ import real_pools
 
 import fmx
 
-SETS = ("development", "kept_aside", "fresh", "final", "many_fresh")
+SEEN, UNSEEN = ("development", "kept_aside"), ("fresh", "final", "many_fresh")
+SETS = SEEN + UNSEEN
 RECIPES = {"alpha 0.9": {"alpha": 0.9}, "tuned": {"tune": True}}
 KINDS = {"quantiles": None, "points": "quantile IS NULL"}
 
@@ -67,4 +68,7 @@ if __name__ == "__main__":
     fits = measure(Path(sys.argv[1]))
     with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=140, float_precision=2):
         print(summarise(fits, "set", "kind", "recipe"))
+        print(
+            summarise(fits.with_columns(seen=pl.col("set").is_in(SEEN)), "seen", "kind", "recipe")
+        )
         print(summarise(fits.filter(recipe="tuned"), "set", "series", "kind"))
