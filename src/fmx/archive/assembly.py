@@ -1,7 +1,7 @@
 """The third pass: lay one block's pieces out on its calendar, as a dense block."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -17,13 +17,13 @@ from fmx.archive.filling import Filler, Rows, number_samples
 from fmx.archive.keys import distinct, starts
 from fmx.archive.pieces import HeldPiece, Piece
 from fmx.archive.steps import Step, Steps, spell_step
-from fmx.archive.store import Store
+from fmx.archive.store import Held, Store
 from fmx.arrays import Ints
 from fmx.errors import InputError
 from fmx.readers.clock import DAY, Clock
 
 _BATCH_CELLS = 1 << 20
-Visit = Callable[[], Iterator[tuple[Piece, Ints]]]
+Visit = Callable[[], Iterator[tuple[Piece, Any]]]
 
 
 @dataclass
@@ -40,6 +40,8 @@ class Assembler:
         number, pieces = task
         series = slice(*map(int, self.catalog.block_starts[number : number + 2]))
         names = self.catalog.series[series]
+        if len(names) > 1:  # Such a block is small, so each piece is read from disk only once.
+            pieces = [replace(piece, piece=Held(piece.piece.get())) for piece in pieces]
         forecasts = [piece for piece in pieces if len(piece.channels)]
         truths = [CellRows(np.zeros(0, np.int32), time=np.zeros(0, np.int64), truth=np.zeros(0))]
         truths += [piece.piece.get().cells for piece in pieces if not len(piece.channels)]
@@ -83,27 +85,46 @@ class Assembler:
 
 
 def _gather_cells(pieces: list[HeldPiece]) -> tuple[CellRows, Visit]:
-    """The block's distinct cells, and a visit to each piece with its cells' indices among them.
+    """The block's distinct cells, and a visit to each piece with its cells' places among them."""
+    alike = [piece for piece in pieces if np.array_equal(piece.channels, pieces[0].channels)]
+    first = _batches(alike)[0]
+    common, index = _merge([], first)
+    places: dict[HeldPiece, Any] = dict(zip(first, _split(index, first)))
+    for piece in pieces:
+        if piece not in places and (rows := common.find(piece.piece.get().cells)):
+            places[piece] = rows
+    rest = _batches([piece for piece in pieces if piece not in places])
+    cells = common
+    for batch in rest:
+        cells, index = _merge([cells], batch)
+    if len(rest) > 1:
+        index = CellRows.join([common, cells]).merged()[1]
 
-    A long series may come in more pieces than fit in memory, so they are taken in batches.
-    """
-    numbers = np.cumsum([piece.cells for piece in pieces]) // _BATCH_CELLS
-    batches = [[p for _, p in run] for _, run in groupby(zip(numbers, pieces), lambda x: x[0])]
-    known: list[CellRows] = []
-    for batch in batches:
-        loaded = [piece.piece.get() for piece in batch]
-        cells, index = CellRows.join(known + [piece.cells for piece in loaded]).merged()
-        known = [cells]
-
-    def visit() -> Iterator[tuple[Piece, Ints]]:
-        for batch in batches:
-            own, found = loaded, index
-            if len(batches) > 1:
-                own = [piece.piece.get() for piece in batch]
-                found = CellRows.join(known + [p.cells for p in own]).merged()[1][len(cells) :]
-            yield from zip(own, np.split(found, np.cumsum([piece.cells for piece in batch])[:-1]))
+    def visit() -> Iterator[tuple[Piece, Any]]:
+        for piece, rows in places.items():
+            yield piece.piece.get(), index[: len(common)][rows] if rest else rows
+        for batch in rest:
+            own = (
+                index[len(common) :] if len(rest) == 1 else _merge([cells], batch)[1][len(cells) :]
+            )
+            yield from zip((piece.piece.get() for piece in batch), _split(own, batch))
 
     return cells, visit
+
+
+def _batches(pieces: list[HeldPiece]) -> list[list[HeldPiece]]:
+    """A long series may come in more pieces than fit in memory."""
+    sizes = np.array([piece.cells for piece in pieces], np.int64)
+    numbers = (sizes.cumsum() - sizes) // _BATCH_CELLS
+    return [[p for _, p in run] for _, run in groupby(zip(numbers, pieces), lambda pair: pair[0])]
+
+
+def _merge(known: list[CellRows], batch: list[HeldPiece]) -> tuple[CellRows, Ints]:
+    return CellRows.join(known + [piece.piece.get().cells for piece in batch]).merged()
+
+
+def _split(index: Ints, batch: list[HeldPiece]) -> list[Ints]:
+    return np.split(index, np.cumsum([piece.cells for piece in batch])[:-1])
 
 
 def _lay_out(placed: Placed, cells: CellRows, names: pl.Series) -> tuple[Grid, Ints]:

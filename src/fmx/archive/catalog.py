@@ -1,5 +1,6 @@
 """A first, cheap pass over the key columns: the names, and which series share a block."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -35,15 +36,11 @@ class Catalog:
     block_starts: Ints
     """The first series of each block, and then the number of series."""
     last_slices: Ints
-    """The last slice that holds rows of each block."""
+    """The last slice that may hold rows of each block."""
 
     @cached_property
     def series(self) -> pl.Series:
         return self.series_keys.str.replace_all(SERIES_JOINER, "/", literal=True)
-
-    @cached_property
-    def series_codes(self) -> pl.Enum:
-        return pl.Enum(self.series_keys)
 
     @property
     def is_tidy(self) -> bool:
@@ -114,7 +111,7 @@ def index(
 
     def attempt() -> tuple[Catalog, list[Slice]]:
         slices = [part for source in reading.forecasts for part in source.slices(size)]
-        return _index(slices, runner, where), slices
+        return _index(slices, runner, where)
 
     catalog, slices = attempt()
     if not catalog.is_tidy:
@@ -134,11 +131,14 @@ def _look_alikes(names: pl.Series) -> list[str]:
     return names.filter(folded.is_duplicated()).to_list()
 
 
-def _index(slices: list[Slice], runner: Runner, where: str | None) -> Catalog:
+def _index(slices: list[Slice], runner: Runner, where: str | None) -> tuple[Catalog, list[Slice]]:
     sizes: list[pl.DataFrame] = []
     names: dict[str, set] = {"model": set(), "level": set(), "sample": set()}
-    for number, (rows, found) in enumerate(runner.map(_index_slice, slices, "Indexing")):
-        sizes.append(rows.with_columns(last=pl.lit(number, pl.Int64)))
+    spans = []
+    for part, (rows, found) in zip(slices, runner.map(_index_slice, slices, "Indexing")):
+        sizes.append(rows)
+        if rows.height:
+            spans.append((str(rows["series"].min()), str(rows["series"].max()), part))
         if sum(map(len, sizes[1:])) > _MERGE_ROWS:
             sizes = [_merged(sizes)]
         for role, values in found.items():
@@ -157,14 +157,21 @@ def _index(slices: list[Slice], runner: Runner, where: str | None) -> Catalog:
             f"{slices[0].name} has the quantile level {level:g}. Levels lie from 0 to 1."
         )
     block_starts = _plan_blocks(series["values"].to_numpy())
-    return Catalog(
+    # Reading in order of series finishes blocks early, even where rows come model by model.
+    spans.sort(key=lambda span: span[0])
+    last_slices = np.zeros(len(block_starts) - 1, np.int64)
+    first_names = series["series"].gather(block_starts[:-1]).to_list()
+    for number, (low, high, _) in enumerate(spans):
+        last_slices[bisect_right(first_names, low) - 1 : bisect_right(first_names, high)] = number
+    catalog = Catalog(
         series_keys=series["series"],
         models=sorted(names["model"]),
         levels=levels,
         samples=sorted(names["sample"] - {None}, key=lambda name: (len(name), name)),
         block_starts=block_starts,
-        last_slices=np.maximum.reduceat(series["last"].to_numpy(), block_starts[:-1]),
+        last_slices=last_slices,
     )
+    return catalog, [part for _, _, part in spans]
 
 
 def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list]]:
@@ -187,7 +194,7 @@ def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list]]:
 
 
 def _merged(sizes: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(sizes).group_by("series").agg(pl.col("values").sum(), pl.col("last").max())
+    return pl.concat(sizes).group_by("series").sum()
 
 
 def _check_limits(names: dict[str, set]) -> None:

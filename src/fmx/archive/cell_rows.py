@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fmx.archive.keys import Integers, distinct
+from fmx.archive.keys import Integers, distinct, is_ascending
 from fmx.arrays import Floats, Ints
 
 _SAME_TRUTH = 1e-6
@@ -44,10 +44,9 @@ class CellRows:
         return CellRows(**taken, rounded=self.rounded)
 
     def keys_at(self, row: int) -> dict[str, int]:
-        columns = self.columns()
-        return {
-            k: int(columns[k][row]) for k in ("series", "origin", "horizon", "time") if k in columns
-        }
+        keys = {"series": self.series, "origin": self.origin}
+        keys |= {"horizon": self.horizon, "time": self.time}
+        return {name: int(values[row]) for name, values in keys.items() if values is not None}
 
     @staticmethod
     def join(parts: list["CellRows"]) -> "CellRows":
@@ -57,16 +56,36 @@ class CellRows:
         joined: dict[str, Any] = {k: np.concatenate([c[k] for c in columns]) for k in columns[0]}
         return CellRows(**joined, rounded=any(part.rounded for part in parts))
 
+    def find(self, run: "CellRows") -> slice | None:
+        """Where these sorted cells hold exactly that run of rows, if they do.
+
+        One model's rows usually repeat another's, and comparing is far cheaper than merging.
+        """
+        start, stop = 0, len(self)
+        for name in list(run.keys_at(0))[:3]:
+            within, first = getattr(self, name)[start:stop], getattr(run, name)[0]
+            start, stop = (
+                start + int(within.searchsorted(first, end)) for end in ("left", "right")
+            )
+        rows = slice(start, start + len(run))
+        if start == stop or rows.stop > len(self) or run.rounded:
+            return None
+        for name, values in run.columns().items():
+            bits = f"i{values.itemsize}"  # So that NaN equals NaN.
+            if not np.array_equal(getattr(self, name)[rows].view(bits), values.view(bits)):
+                return None
+        return rows
+
     def merged(self) -> tuple["CellRows", Ints]:
         """The distinct cells in sorted order, and each row's index among them."""
-        if self.origin is None:
-            assert self.time is not None
-            index, first = distinct(self.series, self.time)
-        else:
-            lead = self.time - self.origin if self.horizon is None else self.horizon  # type: ignore[operator]
-            index, first = distinct(self.series, self.origin, lead)
-        if len(first) == len(index) and (first[1:] > first[:-1]).all():
-            return self, index
+        step = self.time if self.horizon is None else self.horizon
+        assert step is not None
+        keys = [self.series, step] if self.origin is None else [self.series, self.origin, step]
+        if is_ascending(*keys):
+            return self, np.arange(len(self))
+        if self.origin is not None and self.horizon is None:
+            keys[-1] = step - self.origin  # Far fewer distinct values than the times have.
+        index, first = distinct(*keys)
         cells = self.take(first)
         if len(first) == len(index):
             return cells, index

@@ -14,7 +14,7 @@ def distinct(*columns: Integers) -> tuple[Ints, Ints]:
     if not rows:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
     table_limit = 4 * rows + (1 << 16)
-    key, span = np.zeros(rows, np.int64), 1
+    key, span = np.broadcast_to(np.int64(0), rows), 1
     for values in columns:
         codes, width = _compact(values)
         if width == 1:
@@ -29,6 +29,19 @@ def distinct(*columns: Integers) -> tuple[Ints, Ints]:
     first = np.empty(count, np.int64)
     first[ranks] = np.arange(rows)
     return ranks, first
+
+
+def is_ascending(*columns: Integers) -> bool:
+    """Whether the rows are already distinct and sorted."""
+    for rows in (slice(1000), slice(None)):  # Disorder usually shows at once.
+        *major, minor = (values[rows] for values in columns)
+        rises = minor[1:] > minor[:-1]
+        for values in reversed(major):
+            rises &= values[1:] == values[:-1]
+            rises |= values[1:] > values[:-1]
+        if not rises.all():
+            return False
+    return True
 
 
 def starts(sorted_labels: Integers, count: int) -> Ints:
@@ -59,7 +72,7 @@ def _rank(key: Ints, span: int, table_limit: int) -> tuple[Ints, int]:
         seen = np.zeros(span, bool)
         seen[key] = True
         if seen.all():
-            return key, span
+            return np.ascontiguousarray(key), span
         present = np.flatnonzero(seen)
         ranks = np.empty(span, np.int64)
         ranks[present] = np.arange(len(present))

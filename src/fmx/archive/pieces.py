@@ -19,7 +19,8 @@ from fmx.readers.source import Slice
 
 _CELL_COLUMNS = ("series", "origin", "horizon", "time", "truth", "split")
 _ROW_KEYS = {"model", "level", "sample"}
-_SMALLEST_CHUNK = 1 << 15
+_LONG_RUN = 1 << 13
+_MANY_NAMES = 1000
 Columns = dict[str, Any]
 
 
@@ -40,7 +41,7 @@ class Piece:
         return self.row_channel + np.int64(column_channel) if column_channel else self.row_channel
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class HeldPiece:
     block: int
     piece: Held[Piece]
@@ -53,16 +54,13 @@ def cut(part: Slice, catalog: Catalog, keys: tuple[str, ...], store: Store) -> l
     """`keys` are the cell columns that the archive as a whole uses."""
     frame = _read_forecasts(part, keys) if part.values else _read_truths(part)
     frame = _with_codes(frame, catalog)
-    if not part.values:
+    if not part.values and frame["series"].has_nulls():
         frame = frame.drop_nulls("series")  # The archive does not forecast these.
     by_column = _column_channels(part, catalog)
-    found = [
-        (block, _piece(columns, by_column, catalog)) for block, columns in _by_block(frame, catalog)
-    ]
+    found = list(_pieces(frame, by_column, catalog))
     held = store.hold_all([piece for _, piece in found], int(frame.estimated_size()))
-    channels = np.array(list(by_column.values()), np.int64)
     return [
-        HeldPiece(block, item, len(piece.cells), _distinct_channels(piece, channels))
+        HeldPiece(block, item, len(piece.cells), _distinct_channels(piece))
         for (block, piece), item in zip(found, held)
     ]
 
@@ -101,42 +99,100 @@ def _read_forecasts(part: Slice, keys: tuple[str, ...]) -> pl.DataFrame:
 
 
 def _with_codes(frame: pl.DataFrame, catalog: Catalog) -> pl.DataFrame:
-    """Names as their numbers. Each run of one name is looked up once."""
-    known = {"series": catalog.series_codes}
-    known |= {"model": pl.Enum(catalog.models), "sample": pl.Enum(catalog.samples)}
-    coded = []
-    for role in set(known) & set(frame.columns):
-        runs = frame[role].rle().struct.unnest()
-        codes = runs["value"].cast(pl.String).cast(known[role], strict=False).to_physical()
-        numbers = pl.Series(role, codes.cast(pl.Int32).fill_null(-1).to_numpy().repeat(runs["len"]))
-        coded.append(
-            numbers.replace(-1, None) if role == "series" and codes.has_nulls() else numbers
-        )
-    return frame.with_columns(coded)
+    """Series as their numbers, and each row's model, level and sample as one `channel`."""
+    series = pl.Series("series", _codes(frame["series"], catalog.series_keys))
+    coded = [series.replace(-1, None) if series.min() == -1 else series]
+    if _ROW_KEYS & set(frame.columns):
+        narrow = np.min_scalar_type(len(catalog.models) * catalog.variants)
+        channel = np.zeros(frame.height, narrow)
+        if "level" in frame.columns:
+            channel[:] = catalog.variant_of(frame["level"].to_numpy())
+        if "sample" in frame.columns:
+            sample = _codes(frame["sample"], pl.Series(catalog.samples, dtype=pl.String))
+            channel[sample >= 0] = catalog.first_sample + sample[sample >= 0]
+        if "model" in frame.columns:
+            model = _codes(frame["model"], pl.Series(catalog.models))
+            channel += model.astype(narrow) * narrow.type(catalog.variants)
+        coded.append(pl.Series("channel", channel))
+    return frame.drop(_ROW_KEYS, strict=False).with_columns(coded)
 
 
-def _by_block(frame: pl.DataFrame, catalog: Catalog) -> Iterator[tuple[int, Columns]]:
-    series = frame["series"].to_numpy()
+def _codes(names: pl.Series, known: pl.Series) -> Integers:
+    """Each name's index among the known ones, or -1. A run of one name is looked up once."""
+    runs = names.rle().struct.unnest()
+    found = runs["value"].cast(pl.String)
+    first = 0
+    if len(known) > _MANY_NAMES and found.count() and known.is_sorted():
+        # Making the lookup table would cost more than using it, so it covers only this range.
+        first, last = known.search_sorted(pl.Series([found.min(), found.max()]))
+        known = known[first : last + 1]
+    codes = found.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32) + first
+    return codes.fill_null(-1).to_numpy().repeat(runs["len"].to_numpy())
+
+
+def _pieces(
+    frame: pl.DataFrame, by_column: dict[str, int], catalog: Catalog
+) -> Iterator[tuple[int, Piece]]:
+    """A long run of one block and channel is a piece as it lies. Other rows are sorted by block."""
+    if frame.is_empty():
+        return
     blocks = len(catalog.block_starts) - 1
-    if blocks == 1 or (series[1:] >= series[:-1]).all():
-        bounds = np.searchsorted(series, catalog.block_starts.astype(series.dtype))
-    else:
-        numbers = np.arange(blocks, dtype=np.min_scalar_type(blocks))
-        block = np.repeat(numbers, np.diff(catalog.block_starts))[series]
+    numbers = np.arange(blocks, dtype=np.min_scalar_type(blocks))
+    block = np.repeat(numbers, np.diff(catalog.block_starts)).take(frame["series"].to_numpy())
+    changes = block[1:] != block[:-1]
+    if "channel" in frame.columns:
+        channel = frame["channel"].to_numpy()
+        changes |= channel[1:] != channel[:-1]
+    chunks = max((column.chunk_lengths() for column in frame), key=len)
+    runs = np.count_nonzero(changes) + len(chunks)
+    if runs * _LONG_RUN <= frame.height and not catalog.samples:
+        yield from _runs(frame, block, np.flatnonzero(changes) + 1, chunks, by_column)
+        return
+    if (block[1:] < block[:-1]).any():
         order = np.argsort(block, kind="stable")
-        frame, bounds = frame.rechunk()[order], starts(block[order], blocks)
-    if blocks == 1:
-        bounds = np.array([0, len(series)])
+        frame, block = frame.rechunk()[order], block[order]
+    columns, bounds = _arrays(frame), starts(block, blocks)
+    for number in np.flatnonzero(np.diff(bounds)):
+        rows = slice(bounds[number], bounds[number + 1])
+        piece = _piece(columns, rows, by_column)
+        if "channel" in columns:
+            cells, cell = piece.cells.merged()
+            cell = cell.astype(np.min_scalar_type(len(cells)))
+            piece = Piece(cells, cell, columns["channel"][rows], piece.columns)
+        yield int(number), piece
 
-    # Where rows are cells, a piece that ends with one of Polars' chunks needs no copy.
-    chunks = np.cumsum([0, *frame[:, -1].chunk_lengths()])
-    whole = _ROW_KEYS & set(frame.columns) or len(chunks) * _SMALLEST_CHUNK > len(series)
-    for low, high in pairwise([0, len(series)] if whole else chunks.tolist()):
-        columns = {column.name: column.to_numpy() for column in frame[low:high]}
-        own = bounds.clip(low, high) - low
-        for number in np.flatnonzero(np.diff(own)):
-            rows = slice(own[number], own[number + 1])
-            yield int(number), {name: values[rows] for name, values in columns.items()}
+
+def _runs(
+    frame: pl.DataFrame,
+    block: Integers,
+    begins: Integers,
+    chunks: list[int],
+    by_column: dict[str, int],
+) -> Iterator[tuple[int, Piece]]:
+    """Pieces end with Polars' chunks, so nothing is copied; runs of the same cells share them."""
+    longest = None
+    for low, high in pairwise(np.cumsum([0, *filter(None, chunks)]).tolist()):
+        columns = _arrays(frame[low:high])
+        inside = begins[(low < begins) & (begins < high)] - low
+        for start, stop in pairwise([0, *inside.tolist(), high - low]):
+            channel = int(columns["channel"][start]) if "channel" in columns else 0
+            own = {name: number + channel for name, number in by_column.items()}
+            piece = _piece(columns, slice(start, stop), own)
+            if longest is not None and (same := longest.find(piece.cells)):
+                piece.cells = longest.take(same)
+            elif longest is None or len(piece.cells) >= len(longest):
+                longest = piece.cells
+            yield int(block[low + start]), piece
+
+
+def _arrays(frame: pl.DataFrame) -> Columns:
+    return {column.name: column.to_numpy() for column in frame}
+
+
+def _piece(columns: Columns, rows: slice, channels: dict[str, int]) -> Piece:
+    cells = CellRows(**{name: columns[name][rows] for name in _CELL_COLUMNS if name in columns})
+    values = [(channel, columns[name][rows]) for name, channel in channels.items()]
+    return Piece(cells, None, None, values)
 
 
 def _column_channels(part: Slice, catalog: Catalog) -> dict[str, int]:
@@ -148,28 +204,8 @@ def _column_channels(part: Slice, catalog: Catalog) -> dict[str, int]:
     }
 
 
-def _piece(columns: Columns, by_column: dict[str, int], catalog: Catalog) -> Piece:
-    cells = CellRows(**{name: columns[name] for name in _CELL_COLUMNS if name in columns})
-    values = [(channel, columns[name]) for name, channel in by_column.items()]
-    if not _ROW_KEYS & set(columns):
-        return Piece(cells, None, None, values)
-
-    narrow = np.min_scalar_type(len(catalog.models) * catalog.variants)
-    row_channel = np.zeros(len(cells), narrow)
-    if "level" in columns:
-        row_channel[:] = catalog.variant_of(columns["level"])
-    if "sample" in columns:
-        rows = columns["sample"] >= 0
-        row_channel[rows] = catalog.first_sample + columns["sample"][rows]
-    if "model" in columns:
-        row_channel += columns["model"].astype(narrow) * narrow.type(catalog.variants)
-    cells, cell = cells.merged()
-    return Piece(cells, cell.astype(np.min_scalar_type(len(cells))), row_channel, values)
-
-
-def _distinct_channels(piece: Piece, by_column: Integers) -> Integers:
+def _distinct_channels(piece: Piece) -> Integers:
+    by_column = np.array([channel for channel, _ in piece.columns], np.int64)
     if piece.row_channel is None:
         return by_column
-    changes = np.flatnonzero(piece.row_channel[1:] != piece.row_channel[:-1])
-    by_row = pl.Series(np.append(piece.row_channel[changes], piece.row_channel[-1:])).unique()
-    return np.add.outer(by_column, by_row.to_numpy().astype(np.int64)).ravel()
+    return np.add.outer(by_column, np.flatnonzero(np.bincount(piece.row_channel))).ravel()
