@@ -16,8 +16,7 @@ from fmx.analyses.volatility_sums import Meter, quantiles_of
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Study
 from fmx.arrays import Floats, Ints, Mask, masked_sum, ratio
-from fmx.measures.decisions import DECISIONS
-from fmx.measures.distance_names import DISTANCES
+from fmx.measures.distance_names import DECISIONS, DISTANCES
 from fmx.measures.fronts import at
 
 Share = Callable[[Forecasts], Floats]

@@ -18,8 +18,7 @@ from fmx.analyses.volatility_sums import require_revisions
 from fmx.archive.study import Arrays, Study
 from fmx.arrays import Floats, Ints, Mask
 from fmx.errors import InputError
-from fmx.measures.decisions import DECISIONS
-from fmx.measures.distance_names import DISTANCES, TRAJECTORIES
+from fmx.measures.distance_names import DECISIONS, DISTANCES, TRAJECTORIES
 from fmx.measures.fronts import at, trade
 from fmx.result import Result
 

@@ -55,9 +55,8 @@ def _compact(values: Integers) -> tuple[Ints, int]:
     codes = np.subtract(values, low, dtype=np.int64)
     if high - low < 1 << 16:
         return codes, high - low + 1
-    unit = int(
-        np.gcd.reduce(np.concatenate([codes[:64], codes[:: len(codes) // 61 + 1], [high - low]]))
-    )
+    some = np.concatenate([codes[:64], codes[:: len(codes) // 61 + 1], [high - low]])
+    unit = int(np.gcd.reduce(some))
     while unit > 1:
         steps = codes // unit
         off_grid = steps * unit != codes

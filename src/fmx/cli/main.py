@@ -1,5 +1,6 @@
 """The `fmx` program: builds the commands from their declarations, and sets the exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -65,7 +66,13 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # Ending by an exception lets temporary files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    build_app()(prog_name="fmx")
+    # Collecting cycles among the libraries' many objects, at import and at exit, takes longer than
+    # a small job. Temporary files are removed by exit handlers, which still run.
+    gc.set_threshold(100_000)
+    try:
+        build_app()(prog_name="fmx")
+    finally:
+        gc.freeze()
 
 
 def _version(wanted: bool) -> None:

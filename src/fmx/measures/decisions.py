@@ -1,72 +1,94 @@
 """How far members disagree on what someone would act on: peaks, troughs and direction."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from fmx.arrays import Floats, Mask
+from fmx.arrays import Floats, Ints
+from fmx.measures.compiled import kernel
+from fmx.measures.distance_names import DECISIONS
+from fmx.measures.distances import fill_lanes, flat
+from fmx.measures.lanes import WIDTH, gather, if_above, larger, load, splat, store
 
-DECISIONS = (
-    "peak_value",
-    "trough_value",
-    "peak_time",
-    "trough_time",
-    "contested",
-    "minority",
-    "angle",
-    "net_direction",
-)
+# The kernel's rows: for each of these marks its highest value over members and minus its lowest...
+PEAK, TROUGH, PEAK_TIME, TROUGH_TIME, NET_CHANGE = range(5)
+MARKS = 10
+# ...and then, for each step, the members rising and falling, and the same two for the increment.
+RISING, FALLING, STEEPEST, FLATTEST = range(4)
+PER_STEP = 4
 
 
 def decisions(
-    members: Iterable[Floats], start: Floats, scale: Floats, zeta: Floats, sizes: Floats
+    values: Floats,
+    offsets: Ints,
+    sizes: Ints,
+    cells: Ints,
+    group: Ints,
+    start: Floats,
+    scale: Floats,
+    zeta: Floats,
 ) -> dict[str, Floats]:
     """Each measure by trajectory, or by (step, trajectory); NaN where it needs an unknown start.
 
-    Each member's forecasts are (step, trajectory), in the data's units, and a member may be given
-    more than once if `sizes`, the number of members by trajectory, is smaller: all but the first
-    `sizes` only repeat. `start` is the truth one step before the first target. Peak and trough
-    values are in units of the scale, their times are shares of the horizon, and angles are degrees.
+    The forecasts are given as to `distances.compare`. `start` is the truth one step before the
+    first target. Peak and trough values are in units of the scale, their times are shares of the
+    horizon, and angles are degrees.
     """
+    n = cells.shape[1]
+    rows, live = fill_lanes(group, len(sizes))
     still = zeta * scale
-    for number, path in enumerate(members):
-        moves = np.empty_like(path)
-        np.subtract(path[0], start, out=moves[0])
-        np.subtract(path[1:], path[:-1], out=moves[1:])
-        peak, trough = path.max(0), path.min(0)
-        marks = np.stack(
-            [peak, trough, _first(path == peak), _first(path == trough), path[-1] - start]
-        )
-        if not number:
-            high, low, steepest, flattest = marks, marks.copy(), moves, moves.copy()
-            rising, falling = np.zeros((2, *path.shape), np.int16)
-        counted = number < sizes
-        margin = still if counted.all() else np.where(counted, still, np.inf)
-        rising += moves > margin
-        falling += moves < -margin
-        np.maximum(high, marks, out=high)
-        np.minimum(low, marks, out=low)
-        np.maximum(steepest, moves, out=steepest)
-        np.minimum(flattest, moves, out=flattest)
+    found = np.zeros((MARKS + PER_STEP * n, len(rows)))
+    marks, steps = found[:MARKS], found[MARKS:].reshape(n, PER_STEP, -1)
+    marks[:] = steps[:, STEEPEST:] = -np.inf
+    keys = (flat(offsets), offsets.shape[1], flat(sizes), flat(group[rows[::WIDTH]]))
+    _extremes(flat(values), *keys, flat(cells[rows]), n, start[rows], still[rows], found.ravel())
+    if not live.all():
+        marks, steps = marks.compress(live, -1), steps.compress(live, -1)
 
-    spread, fewer = high - low, np.minimum(rising, falling)
-    contested, minority = (fewer > 0).astype(float), fewer / sizes
-    ends_apart = ((high[4] > still) & (low[4] < -still)).astype(float)
+    spread = marks[::2] + marks[1::2]
+    fewer = np.minimum(steps[:, RISING], steps[:, FALLING])
+    contested, minority = (fewer > 0).astype(float), fewer / sizes[group].astype(float)
+    ends_apart = (marks[2 * NET_CHANGE :].min(0) > still).astype(float)
+    slopes = np.arctan(steps[:, STEEPEST:] * (1 / scale))
+    angle = (slopes[:, 0] + slopes[:, 1]) * (180 / np.pi)
     unknown = np.isnan(start)
-    contested[0, unknown] = minority[0, unknown] = ends_apart[unknown] = np.nan
-    angle = np.degrees(np.arctan(steepest / scale) - np.arctan(flattest / scale))
-    values = (
-        *spread[:2] / scale,
-        *spread[2:4] / len(moves),
-        contested,
-        minority,
-        angle,
-        ends_apart,
-    )
-    return dict(zip(DECISIONS, values))
+    contested[0, unknown] = minority[0, unknown] = angle[0, unknown] = ends_apart[unknown] = np.nan
+    found_values = (*spread[:2] / scale, *spread[2:4] / n, contested, minority, angle, ends_apart)
+    return dict(zip(DECISIONS, found_values))
 
 
-def _first(reached: Mask) -> Floats:
-    """Steps from the end to the first that holds: several times faster than argmax down columns."""
-    countdown = np.arange(len(reached), 0, -1, dtype=np.min_scalar_type(len(reached)))
-    return (reached * countdown[:, None]).max(0)
+@kernel
+def _extremes(
+    values: Floats,
+    offsets: Ints,
+    most: int,
+    sizes: Ints,
+    groups: Ints,
+    cells: Ints,
+    n: int,
+    start: Floats,
+    still: Floats,
+    out: Floats,
+) -> None:
+    zero, one, batches = splat(0.0), splat(1.0), len(groups)
+    for batch in range(batches):
+        margin = load(still, batch)
+        for member in range(sizes[groups[batch]]):
+            offset, before = offsets[groups[batch] * most + member], load(start, batch)
+            peak, trough, peak_time, trough_time = splat(-np.inf), splat(np.inf), zero, zero
+            for t in range(n):
+                value = gather(values, offset, cells, batch * WIDTH * n + t, n)
+                peak_time = if_above(value, peak, splat(t), peak_time)
+                trough_time = if_above(trough, value, splat(t), trough_time)
+                peak, trough = larger(value, peak), if_above(trough, value, value, trough)
+                move, before = value - before, value
+                up = (MARKS + t * PER_STEP) * batches + batch
+                for side in range(2):  # Rising, then falling.
+                    camp, widest = up + side * batches, up + (STEEPEST + side) * batches
+                    store(out, camp, load(out, camp) + if_above(move, margin, one, zero))
+                    store(out, widest, larger(move, load(out, widest)))
+                    move = zero - move
+            mark, change, row = peak, before - load(start, batch), batch
+            for _ in range(MARKS // 2):
+                store(out, row, larger(mark, load(out, row)))
+                store(out, row + batches, larger(zero - mark, load(out, row + batches)))
+                mark, trough, peak_time, trough_time = trough, peak_time, trough_time, change
+                row += 2 * batches

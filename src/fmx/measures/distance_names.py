@@ -1,9 +1,19 @@
-"""The distances and trajectories by name, for code that should not wait for numba."""
+"""The distances, trajectories and decisions by name, for code that should not wait for numba."""
 
 SCALED = ("magnitude", "increment", "volatility")
 """In units of the series' scale. The others lie from 0 to 1."""
 DISTANCES = (*SCALED, "direction", "shape", "spectral", "timing")
 TRAJECTORIES = ("forecast", "revision", "error")
+DECISIONS = (
+    "peak_value",
+    "trough_value",
+    "peak_time",
+    "trough_time",
+    "contested",
+    "minority",
+    "angle",
+    "net_direction",
+)
 ZETA = 1e-8
 """A change no larger than this is no movement."""
 MARGIN = 1e-9

@@ -118,7 +118,7 @@ def compare(
         largest.ravel(),
     )
     by_trajectory = largest.transpose(1, 0, 2).reshape(COUNT + 1, -1)
-    by_trajectory = by_trajectory if live.all() else by_trajectory[:, live]
+    by_trajectory = by_trajectory if live.all() else by_trajectory.compress(live, 1)
     return Comparison(totals, over, by_trajectory[:COUNT].T, by_trajectory[COUNT].astype(np.int64))
 
 
