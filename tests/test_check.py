@@ -7,7 +7,7 @@ import pytest
 from helpers import assert_refused, cli, golden, long_frame, random_archive, random_arrays
 
 import fmx
-from fmx.analyses.check_figures import FIGURES
+from fmx.analyses.check.figures import FIGURES
 
 
 def ranked(worse=1.0):

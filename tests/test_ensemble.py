@@ -15,7 +15,7 @@ from helpers import (
 from revision_layouts import quantile_archive
 
 import fmx
-from fmx.analyses import ensemble_tuning
+from fmx.analyses.ensemble import tuning as ensemble_tuning
 from fmx.archive import catalog
 from fmx.measures.smoothing import METHODS
 from fmx.measures.tuning import priority_sample

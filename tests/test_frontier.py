@@ -19,7 +19,7 @@ from scipy.stats import wasserstein_distance
 
 import fmx
 from fmx.analyses.common import open_study
-from fmx.analyses.frontier_overall import Frontier
+from fmx.analyses.frontier.overall import Frontier
 from fmx.measures.realism import REALISM
 
 

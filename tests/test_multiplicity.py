@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 import fmx
-from fmx.analyses import multiplicity_proxy
+from fmx.analyses.multiplicity import proxy as multiplicity_proxy
 
 STATISTICS = ["range", "diameter", "ambiguity", "discrepancy"]
 EVERYONE = {"eps": 1000}

@@ -22,7 +22,8 @@ from helpers import (
 )
 
 import fmx
-from fmx.analyses import excerpts, report_command
+from fmx.analyses.multiplicity import excerpts
+from fmx.analyses.report import invocation as report_command
 from fmx.output import vega
 from fmx.output.page import render_page
 from fmx.output.summaries.report import answers

@@ -74,8 +74,8 @@ def test_one_series_cut_by_origin_agrees_with_it_whole(monkeypatch, per_series):
     frame = random_archive(models=30, series=1, origins=700, horizons=8)
     expected = tables("multiplicity", frame, eps=0.01, per_series=per_series)
     monkeypatch.setattr(trajectories, "BLOCK_VALUES", 1000)
-    monkeypatch.setattr("fmx.analyses.tallies.BLOCK_VALUES", 1000)
-    monkeypatch.setattr("fmx.analyses.disagreement.PAIR_TABLE", 10)
+    monkeypatch.setattr("fmx.analyses.multiplicity.tallies.BLOCK_VALUES", 1000)
+    monkeypatch.setattr("fmx.analyses.multiplicity.disagreement.PAIR_TABLE", 10)
     archive = fmx.load(frame, memory="1MB")
     assert not archive.blocks[0].point.in_memory
     for name, table in tables("multiplicity", archive, eps=0.01, per_series=per_series).items():

@@ -129,7 +129,7 @@ def naive_pair(errors, a, b):
 
 @pytest.mark.parametrize("tile", [1, 400, 1 << 22])
 def test_pairs_and_skill_use_the_cells_that_each_two_share(tile, monkeypatch):
-    monkeypatch.setattr("fmx.analyses.pairs._TILE_VALUES", tile)
+    monkeypatch.setattr("fmx.analyses.rashomon.pairs._TILE_VALUES", tile)
     archive, errors = ragged()
     rows = []
     for a, b in itertools.combinations(range(5), 2):

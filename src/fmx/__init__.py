@@ -13,17 +13,17 @@ from fmx.errors import InputError as InputError
 from fmx.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from fmx.analyses.check import check as check
-    from fmx.analyses.ensemble import ensemble as ensemble
-    from fmx.analyses.frontier import frontier as frontier
-    from fmx.analyses.inspect import inspect as inspect
-    from fmx.analyses.multiplicity import multiplicity as multiplicity
-    from fmx.analyses.rashomon import rashomon as rashomon
-    from fmx.analyses.report import report as report
-    from fmx.analyses.select import select as select
-    from fmx.analyses.simulate import simulate as simulate
-    from fmx.analyses.stretch import stretch as stretch
-    from fmx.analyses.volatility import volatility as volatility
+    from fmx.analyses.check.command import check as check
+    from fmx.analyses.ensemble.command import ensemble as ensemble
+    from fmx.analyses.frontier.command import frontier as frontier
+    from fmx.analyses.inspect.command import inspect as inspect
+    from fmx.analyses.multiplicity.command import multiplicity as multiplicity
+    from fmx.analyses.rashomon.command import rashomon as rashomon
+    from fmx.analyses.report.command import report as report
+    from fmx.analyses.select.command import select as select
+    from fmx.analyses.simulate.command import simulate as simulate
+    from fmx.analyses.stretch.command import stretch as stretch
+    from fmx.analyses.volatility.command import volatility as volatility
     from fmx.archive.archive import Archive as Archive
     from fmx.archive.archive import load as load
     from fmx.output.page import save_page as save_page
@@ -45,7 +45,7 @@ COMMANDS = (
 )
 _HOMES = {"load": "archive.archive", "Archive": "archive.archive", "Result": "result"}
 _HOMES |= {"save_page": "output.page", "save_plot": "output.plots"}
-_HOMES |= {name: f"analyses.{name}" for name in COMMANDS}
+_HOMES |= {name: f"analyses.{name}.command" for name in COMMANDS}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,204 @@
+"""`ensemble`: blend each forecast with earlier ones of its target, and report the effect."""
+
+import os
+from functools import cached_property, partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fmx.analyses.common import STUDY_OPTIONS, make_result, model_table, open_study
+from fmx.analyses.ensemble import tuning as ensemble_tuning
+from fmx.analyses.ensemble.alphas import alphas_table, read_alphas
+from fmx.analyses.ensemble.effect import Recipe, central_interval, compare, measure_effect, rewrite
+from fmx.analyses.volatility.sums import (
+    require_overlap,
+    scored_levels,
+    spread_table,
+    steadiest_first,
+)
+from fmx.archive.export import export
+from fmx.archive.study import Arrays, Study
+from fmx.errors import InputError
+from fmx.measures.smoothing import METHODS
+from fmx.options import share
+from fmx.result import Result, Tables
+from fmx.wording import one_of
+
+ALPHA, WINDOW, BUDGET = 0.9, 3, 0.001
+_USES = (*STUDY_OPTIONS, "seed")
+_WITH_ALPHA, _WITH_WINDOW = ("ewm", "partial"), ("mean", "median")
+
+
+def ensemble(
+    archive: Any,
+    *,
+    method: str = "ewm",
+    alpha: float | None = None,
+    window: int | None = None,
+    tune: bool = False,
+    budget: float | str | None = None,
+    alphas: Any = None,
+    **options: Any,
+) -> Result:
+    """Smooth forecasts across origins. `.forecasts()` gives the smoothed archive.
+
+    `tune` fits an alpha for each model and horizon, at a cost in sCRPS within `budget`. `alphas`
+    applies the `alphas` table of an earlier result, as a frame or a file.
+
+    Tables: `effect`, `horizons`, `methods`, `alphas`.
+    """
+    _check(method, alpha, window, tune, budget, alphas)  # before a long read
+    study = open_study(archive, options, _USES, needs_split=tune)
+    study.notes[:] = [note for note in study.notes if note not in study.scale_notes]  # it uses none
+    return ensemble_result(
+        study, method=method, alpha=alpha, window=window, tune=tune, budget=budget, alphas=alphas
+    )
+
+
+def ensemble_result(
+    study: Study,
+    *,
+    method: str = "ewm",
+    alpha: float | None = None,
+    window: int | None = None,
+    tune: bool = False,
+    budget: float | str | None = None,
+    alphas: Any = None,
+) -> Result:
+    """To tune, the study must have a split."""
+    _check(method, alpha, window, tune, budget, alphas)
+    require_overlap(study)
+    scored_levels(study)
+    if window is not None and method not in _WITH_WINDOW:
+        study.notes.append("--window bears only on the mean and median methods.")
+    window = window or WINDOW
+    if tune:
+        assert study.has_split
+        budget = share("budget", BUDGET if budget is None else budget)
+        recipe = Recipe("ewm", alphas=ensemble_tuning.tune(study, budget), source="tuned")
+    elif alphas is not None:
+        recipe = Recipe("ewm", alphas=read_alphas(study, alphas), source="saved")
+    else:
+        recipe = _fixed(method, alpha or ALPHA, window)
+    effect = _Effect(study, recipe)
+    tables: Tables = {
+        "effect": effect.by_model,
+        "horizons": effect.by_horizon,
+        "methods": partial(_methods, study, recipe, window),
+        "alphas": partial(_alphas, study, recipe),
+    }
+    result = make_result(
+        "ensemble",
+        study,
+        tables,
+        uses=_USES,
+        settings={"method": recipe.label, "alpha": recipe.alpha, "window": window}
+        | {"tune": tune, "budget": budget},
+        facts=effect.facts,
+        forecasts=partial(export, study, rewrite=partial(rewrite, recipe)),
+    )
+    if isinstance(alphas, str | os.PathLike):
+        result.paths = [*result.paths, os.fspath(alphas)]
+    return result
+
+
+def _check(method: str, alpha: Any, window: Any, tune: bool, budget: Any, alphas: Any) -> None:
+    one_of("--method", method, METHODS)
+    if alpha is not None and not (isinstance(alpha, Real) and 0 < float(alpha) <= 1):
+        raise InputError(
+            f"--alpha is {alpha}. Give the newest forecast's weight: above 0 and at most 1."
+        )
+    if window is not None and not (isinstance(window, Integral) and int(window) >= 1):
+        raise InputError(f"--window is {window}. Give a whole number of 1 or more.")
+    given = {"--alpha": alpha is not None, "--tune": tune, "--alphas": alphas is not None}
+    chosen = [name for name, is_given in given.items() if is_given]
+    if len(chosen) > 1:
+        raise InputError(f"{chosen[0]} and {chosen[1]} both set the weights. Leave one out.")
+    if chosen and method not in (_WITH_ALPHA if alpha is not None else ["ewm"]):
+        raise InputError(f"{chosen[0]} does not apply to --method {method}. Leave one out.")
+    if budget is not None:
+        share("budget", budget)
+        if not tune:
+            raise InputError("--budget limits what --tune may cost. Add --tune, or leave it out.")
+
+
+def _fixed(method: str, alpha: float, window: int) -> Recipe:
+    return Recipe(
+        method,
+        float(alpha) if method in _WITH_ALPHA else None,
+        int(window) if method in _WITH_WINDOW else None,
+    )
+
+
+class _Effect:
+    """One pass by horizon serves the main table, the horizons and the summary."""
+
+    def __init__(self, study: Study, recipe: Recipe) -> None:
+        self.study, self.recipe = study, recipe
+
+    @cached_property
+    def stages(self) -> list[Arrays]:
+        return measure_effect(self.study, [self.recipe], by_horizon=True)
+
+    def by_model(self) -> pl.DataFrame:
+        columns = compare(*({k: v.sum(-1) for k, v in sums.items()} for sums in self.stages))
+        if not columns["n"].any():
+            self.study.notes.append(
+                "The measured cells hold no revision, so sEV and sFPC are null."
+            )
+        columns = {"method": self.recipe.label} | columns
+        return model_table(self.study, columns, best_first=_steadiest_after(columns))
+
+    def by_horizon(self) -> pl.DataFrame:
+        horizons = self.study.archive.horizons
+        return spread_table(self.study, "horizon", horizons, compare(*self.stages))
+
+    def facts(self) -> dict[str, Any]:
+        study = self.study
+        facts: dict[str, Any] = {"has_split": study.has_split, "levels": len(study.levels)}
+        if interval := central_interval(study.levels):
+            facts["interval"] = float(study.levels[interval[1]] - study.levels[interval[0]])
+        costs = (
+            self.by_horizon().group_by("horizon").agg(pl.col("scrps_cost").fill_nan(None).median())
+        )
+        for horizon, cost in (
+            costs.drop_nulls().sort(-pl.col("scrps_cost"), "horizon").head(1).rows()
+        ):
+            facts |= {"dearest_horizon": horizon, "dearest_cost": cost}
+        return facts
+
+
+def _steadiest_after(columns: Arrays) -> Any:
+    return steadiest_first({name: columns[f"{name}_after"] for name in ("sev", "sfpc")})
+
+
+def _methods(study: Study, chosen: Recipe, window: int) -> pl.DataFrame:
+    recipes = [_fixed(method, alpha, window) for method in METHODS for alpha in (0.1, 0.5, 0.9)]
+    recipes = list(dict.fromkeys(recipes))
+    if chosen.source or chosen not in recipes:
+        recipes.append(chosen)
+    before, *afters = measure_effect(study, recipes, by_horizon=False)
+    tables = [
+        model_table(study, compare(before, after)).select(
+            pl.selectors.by_name("series", "model", require_all=False),
+            pl.lit(recipe.label).alias("method"),
+            pl.lit(recipe.alpha, pl.Float64).alias("alpha"),
+            pl.lit(recipe.window, pl.Int64).alias("window"),
+            pl.exclude("series", "model"),
+        )
+        for recipe, after in zip(recipes, afters)
+    ]
+    keys = ["series", "model"] if study.options.per_series else ["model"]
+    return pl.concat(tables).sort(keys, maintain_order=True)
+
+
+def _alphas(study: Study, recipe: Recipe) -> pl.DataFrame:
+    if recipe.alphas is not None:
+        return alphas_table(study, recipe.alphas)
+    if recipe.method != "ewm":
+        raise InputError(
+            f"Only ewm has a table of alphas, and the method is {recipe.method}. Use ewm."
+        )
+    return alphas_table(study, np.full((len(study.kept), 1, 1), recipe.alpha))

@@ -1,0 +1,1 @@
+"""`fmx.frontier`."""

@@ -1,0 +1,77 @@
+"""`multiplicity`'s `decisions` table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fmx.analyses.multiplicity.disagreement import Disagreement
+from fmx.analyses.trajectories import Batch, over_trajectories
+from fmx.arrays import Floats, Ints, ratio
+from fmx.measures.distance_names import DECISIONS
+
+_CHUNK_CELLS = 1 << 15
+
+
+@dataclass
+class _Sums:
+    groups: Ints
+    sums: Floats
+    """(3, group, measure): the total, the number and the largest."""
+
+    def absorb(self, other: "_Sums") -> None:
+        self.sums[:2] += other.sums[:2]
+        np.fmax(self.sums[2], other.sums[2], out=self.sums[2])
+
+
+def decisions_table(found: Disagreement, best_mase: Floats) -> pl.DataFrame:
+    parts = list(
+        over_trajectories(found.study, found.compared, "forecast", _sums, "Comparing decisions")
+    )
+    groups = np.concatenate([np.zeros(0, np.int64), *(part.groups for part in parts)])
+    total, n, largest = np.concatenate(
+        [np.zeros((3, 0, len(DECISIONS))), *(part.sums for part in parts)], 1
+    )
+    unit = np.where([name.endswith("_value") for name in DECISIONS], best_mase[groups, None], 1.0)
+    return pl.DataFrame(
+        {
+            "group": groups.repeat(len(DECISIONS)),
+            "measure": pl.Series(DECISIONS).gather(np.tile(np.arange(len(DECISIONS)), len(groups))),
+            "mean": ratio(ratio(total, n), unit).ravel(),
+            "max": ratio(largest, unit).ravel(),
+            "n": n.ravel().astype(np.int64),
+        }
+    )
+
+
+def decision_rows(batch: Batch) -> Floats:
+    """(3, measure, trajectory): the total, the number and the largest."""
+    from fmx.measures.decisions import decisions
+    from fmx.measures.lanes import WIDTH
+
+    panel = batch.panel
+    values, offsets = batch.load()
+    start = panel.dates.earlier(panel.grid.date.ravel()[batch.cells[:, 0]].astype(np.int64), 1)
+    by_row = np.empty((3, len(DECISIONS), len(start)))
+    size = max(1, _CHUNK_CELLS // batch.cells.shape[1] // WIDTH) * WIDTH
+    for first in range(0, len(start), size):
+        rows = slice(first, first + size)
+        series = batch.series[rows]
+        scale, zeta = panel.scale[series], batch.compared.zeta[series]
+        where = (batch.sizes, batch.cells[rows], batch.group[rows])
+        found = decisions(values, offsets, *where, start[rows], scale, zeta)
+        for index, measure in enumerate(map(np.atleast_2d, found.values())):
+            skipped = np.isnan(measure[0])  # Only a first step can be unknown.
+            by_row[0, index, rows] = np.where(skipped, 0.0, measure[0]) + measure[1:].sum(0)
+            by_row[1, index, rows] = len(measure) - skipped
+            by_row[2, index, rows] = np.fmax(measure[0], measure[len(measure) > 1 :].max(0))
+    return by_row
+
+
+def _sums(batch: Batch) -> _Sums:
+    by_row = decision_rows(batch)
+    firsts = np.flatnonzero(np.diff(batch.group, prepend=-1))
+    sums = np.concatenate(
+        [np.add.reduceat(by_row[:2], firsts, 2), np.fmax.reduceat(by_row[2:], firsts, 2)]
+    )
+    return _Sums(batch.groups, sums.transpose(0, 2, 1))

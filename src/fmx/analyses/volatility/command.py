@@ -1,0 +1,203 @@
+"""`volatility`: how much forecasts are revised, and how much of that does harm."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fmx.analyses.common import (
+    STUDY_OPTIONS,
+    make_result,
+    model_names,
+    model_table,
+    open_study,
+)
+from fmx.analyses.trajectories import revision_chains
+from fmx.analyses.volatility.revisions import largest_revisions
+from fmx.analyses.volatility.sums import (
+    Meter,
+    headline,
+    quantiles_of,
+    require_revisions,
+    scored_levels,
+    spread_table,
+    steadiest_first,
+)
+from fmx.archive.panel import Forecasts, Panel
+from fmx.archive.study import Arrays, Study
+from fmx.arrays import Ints, ratio
+from fmx.measures.revisions import Moves, autocorrelation, flip_flop, lag_moments, total
+from fmx.result import Result, Tables
+
+_MOMENTS = ("lag_a", "lag_b", "lag_aa", "lag_bb", "lag_ab")
+
+
+def volatility(archive: Any, **options: Any) -> Result:
+    """Measure how forecasts of one target change between origins.
+
+    Tables: `models`, `horizons`, `quantiles`, `series`, `revisions`.
+    """
+    return volatility_result(open_study(archive, options, STUDY_OPTIONS))
+
+
+def volatility_result(study: Study) -> Result:
+    """Refuses a study for which `has_revisions` is false."""
+    require_revisions(study)
+    levels = scored_levels(study)
+    models = cache(partial(_models, study))
+    tables: Tables = {
+        "models": models,
+        "horizons": partial(_horizons, study),
+        "quantiles": partial(_quantiles, study),
+        "series": partial(_series, study),
+        "revisions": partial(largest_revisions, study),
+    }
+
+    def facts() -> dict[str, Any]:
+        shown = models() if models.cache_info().currsize else _models(study, brief=True)
+        return {"levels": len(levels), "has_split": study.has_split, "models": shown.fill_nan(None)}
+
+    return make_result("volatility", study, tables, uses=STUDY_OPTIONS, facts=facts)
+
+
+def measure_volatility(study: Study, brief: bool = False) -> Arrays:
+    """The columns of the `models` table, each (model, group). NaN where there is no revision.
+
+    `brief` leaves out RMSSC and flip-flop, which the summary does not show.
+    """
+    quantiles = bool(len(scored_levels(study)))
+    return _figures(study.totals(partial(_sums, brief=brief), "Measuring revisions", quantiles))
+
+
+def _sums(
+    panel: Panel, by_horizon: bool = False, brief: bool = False
+) -> Callable[[Forecasts], Arrays]:
+    meter = Meter(panel, by_horizon)
+    n = meter.denominators["n"]
+    scale, squared_scale = (
+        s[:, None] if by_horizon else s for s in (panel.scale, panel.squared_scale)
+    )
+    per_scale = np.nan_to_num(ratio(1, n * scale, 0.0))
+    per_squared_scale = np.nan_to_num(ratio(1, n * squared_scale, 0.0))
+    along_targets = [] if by_horizon else [_lag_sums(meter)]
+    along_targets += [] if by_horizon or brief else [_flip_sums(panel)]
+
+    def measure(forecasts: Forecasts) -> Arrays:
+        point, scored = meter.moves(forecasts.point, quantiles_of(forecasts))
+        sums = meter.sums(point, scored, parts=True)
+        sums |= {"masc": meter.total(point.size) * per_scale, "scaled_series": per_scale > 0}
+        if not brief:
+            sums["rmssc"] = np.sqrt(meter.total(point.size, point.size) * per_squared_scale)
+        for more in along_targets:
+            sums |= more(point)
+        return meter.finish(sums)
+
+    return measure
+
+
+def _lag_sums(meter: Meter) -> Callable[[Moves], Arrays]:
+    unit = np.nan_to_num(1 / meter.panel.scale)
+    units = np.stack([unit, unit, unit**2, unit**2, unit**2])[:, None]
+    counts = {"pairs": total(meter.points.follows) * (unit > 0)}
+    return lambda moves: (
+        dict(zip(_MOMENTS, lag_moments(moves.change(), meter.points) * units)) | counts
+    )
+
+
+def _flip_sums(panel: Panel) -> Callable[[Moves], Arrays]:
+    paths, lengths, series = _complete_paths(panel)
+    per_series = np.bincount(series, minlength=panel.shape[0])
+    having = np.flatnonzero(per_series)
+    starts = np.searchsorted(series, having)
+
+    def measure(moves: Moves) -> Arrays:
+        flips = np.zeros(moves.new.shape[:2])
+        if len(series):
+            values = moves.new.reshape(len(flips), -1).take(paths, -1, mode="wrap")
+            flips[:, having] = np.add.reduceat(flip_flop(values, lengths), starts, -1)
+        return {"paths": per_series, "flips": flips}
+
+    return measure
+
+
+def _complete_paths(panel: Panel) -> tuple[Ints, Ints, Ints]:
+    """Revision trajectories of K >= 3 that all models have: cells (step, path), K and series."""
+    chains, lengths = revision_chains(panel)
+    chosen = np.flatnonzero(lengths >= 3)
+    lengths, last = lengths[chosen], (chains >= 0).sum(0)[chosen] - 1
+    steps_back = np.minimum(np.arange(lengths.max(initial=1))[:, None], lengths - 1)
+    paths = chains.take((last - steps_back) * chains.shape[1] + chosen)
+    whole = panel.common.take(paths).all(0)
+    series = paths[0, whole] // (panel.shape[1] * panel.shape[2])
+    return np.compress(whole, paths, 1), lengths[whole], series
+
+
+def _figures(sums: Arrays) -> Arrays:
+    main = headline(sums)
+    figures = {
+        "sfpc": main["sfpc"],
+        "sev": main["sev"],
+        "sev_worsening": ratio(sums["excess"] - sums["overshoot"], sums["revised_truth"]),
+        "sev_overshoot": ratio(sums["overshoot"], sums["revised_truth"]),
+        "scrps": main["scrps"],
+    }
+    for name in ("masc", "rmssc"):
+        if name in sums:
+            figures[name] = ratio(sums[name], sums["scaled_series"])
+    if "flips" in sums:
+        figures["flip_flop"] = ratio(sums["flips"], sums["paths"])
+    if "pairs" in sums:
+        moments = np.stack([sums[name] for name in _MOMENTS])
+        figures["revision_autocorr"] = autocorrelation(moments, sums["pairs"])
+    return figures | {"n": sums["n"].astype(np.int64)}
+
+
+def _models(study: Study, brief: bool = False) -> pl.DataFrame:
+    figures = measure_volatility(study, brief)
+    return model_table(study, figures, best_first=steadiest_first(figures))
+
+
+def _horizons(study: Study) -> pl.DataFrame:
+    work = partial(_sums, by_horizon=True)
+    sums = study.totals(work, "Measuring horizons", bool(len(study.levels)))
+    return spread_table(study, "horizon", study.archive.horizons, _figures(sums))
+
+
+def _quantiles(study: Study) -> pl.DataFrame:
+    if len(study.levels):
+        sums = study.totals(_level_sums, "Measuring quantiles", True)
+    else:
+        study.notes.append("The quantiles table is empty: the models share no quantile level.")
+        names = ("n", "change", "excess", "overshoot", "loss", "truth", "revised_truth")
+        sums = dict.fromkeys(names, np.zeros((*study.kept.shape, 0)))
+    return spread_table(study, "quantile", study.levels, _figures(sums))
+
+
+def _level_sums(panel: Panel) -> Callable[[Forecasts], Arrays]:
+    meter = Meter(panel)
+    used = (meter.scored.weights > 0) & ~meter.scored.on_point
+    denominators = meter.denominators | {"n": meter.count(meter.levels.revised)}
+
+    def measure(forecasts: Forecasts) -> Arrays:
+        moves = Moves(meter.scored.values(forecasts.point, forecasts.quantiles), meter.levels)
+        sums = meter.by_level(moves, parts=True) | {"change": total(moves.relative_change())}
+        return {k: (v * used).swapaxes(1, 2) for k, v in meter.finish(sums | denominators).items()}
+
+    return measure
+
+
+def _series(study: Study) -> pl.LazyFrame:
+    archive, frames = study.archive, []
+    blocks = study.by_model(_sums, "Measuring series", bool(len(study.levels)))
+    for panel, sums in blocks:
+        figures = _figures(sums)
+        model, series = np.nonzero(study.kept[:, panel.groups] & study.in_use[panel.series])
+        order = np.lexsort((model, steadiest_first(figures)[model, series], series))
+        model, series = model[order], series[order]
+        keys = {"series": archive.series[panel.series].gather(series)}
+        keys["model"] = model_names(study, model)
+        frame = pl.DataFrame(keys | {k: values[model, series] for k, values in figures.items()})
+        frames.append(archive.store.keep(frame.lazy(), int(frame.estimated_size())))
+    return pl.concat(frames)
