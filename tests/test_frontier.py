@@ -20,6 +20,7 @@ from scipy.stats import wasserstein_distance
 import fmx
 from fmx.analyses.common import open_study
 from fmx.analyses.frontier.overall import Frontier
+from fmx.measures.fronts import trade
 from fmx.measures.realism import REALISM
 
 
@@ -209,7 +210,8 @@ def test_the_pick_can_be_limited_to_some_models():
     alone = fmx.frontier(SAMPLE, models="ridge*").table().filter("pick").row(0, named=True)
     choice = found.choose(among)
     assert study.archive.models[choice.pick[0]] == alone["model"]
-    assert choice.test_realism_gain[0] == pytest.approx(alone["test_realism_gain"])
+    _, gain = trade(*found.overall[1], choice.fronts.accurate, choice.pick)
+    assert gain[0] == pytest.approx(alone["test_realism_gain"])
 
 
 def test_extremes_count_fronts_by_model_or_tag():

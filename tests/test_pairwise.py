@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fmx.measures.pairwise import diebold_mariano, holm, loss_ratios, relative_skill, win_rate
+from fmx.arrays import relative
+from fmx.measures.pairwise import diebold_mariano, holm, relative_skill, win_rate
 
 NAN = np.nan
 
@@ -60,9 +61,9 @@ def test_a_draw_is_half_a_win():
 def test_relative_skill_is_the_geometric_mean_over_the_rivals_met():
     losses = np.array([[1, 1, 2, NAN], [2, 2, NAN, NAN], [16, NAN, 16, NAN], [NAN, NAN, NAN, 3]])
     expected = [(1 / 2 / 8) ** (1 / 3), 2**0.5, 8**0.5, NAN]
-    np.testing.assert_allclose(relative_skill(loss_ratios(losses, losses.T)), expected)
+    np.testing.assert_allclose(relative_skill(relative(losses, losses.T)), expected)
 
 
 def test_a_perfect_model_has_skill_zero():
     losses = np.repeat([[0.0], [1.0], [4.0]], 3, axis=1)
-    np.testing.assert_allclose(relative_skill(loss_ratios(losses, losses.T)), [0, 0.5, 2])
+    np.testing.assert_allclose(relative_skill(relative(losses, losses.T)), [0, 0.5, 2])

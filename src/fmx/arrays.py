@@ -1,11 +1,14 @@
 """Array types, and small helpers that every layer shares."""
 
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Count = TypeVar("Count", int, Ints)
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Floats:
@@ -17,3 +20,17 @@ def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Float
 def masked_sum(values: Floats, mask: Mask, axis: int | tuple[int, ...] = (-2, -1)) -> Floats:
     """Sum the values where the mask holds. The others may be NaN."""
     return (values if mask.all() else np.where(mask, values, 0.0)).sum(axis)
+
+
+def relative(top: ArrayLike, bottom: ArrayLike) -> Floats:
+    """top / bottom, with 1 where they are equal, even at 0, and NaN where only `bottom` is 0."""
+    return np.where(np.equal(top, bottom), 1.0, ratio(top, bottom))
+
+
+def run_starts(keys: NDArray[np.integer]) -> Ints:
+    """Where each run of equal keys begins. No key may be negative."""
+    return np.flatnonzero(np.diff(keys, prepend=-1))
+
+
+def pair_count(members: Count) -> Count:
+    return members * (members - 1) // 2

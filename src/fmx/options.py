@@ -4,21 +4,26 @@ import math
 from dataclasses import dataclass
 
 from fmx.errors import InputError
-from fmx.measures.losses import LOSSES
+from fmx.measures.loss_table import LOSSES
 from fmx.wording import one_of
+
+
+def number(value: float | str) -> float:
+    """Read `0.05` or `5%`. Anything else is NaN."""
+    text = str(value).strip()
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return math.nan
 
 
 def share(name: str, value: float | str, most: float = math.inf) -> float:
     """Read `0.05` or `5%`, which must lie from 0 to `most`."""
-    text = str(value).strip()
-    try:
-        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        number = math.nan
-    if not (0 <= number <= most and math.isfinite(number)):
+    read = number(value)
+    if not (0 <= read <= most and math.isfinite(read)):
         allowed = "of 0 or more" if most == math.inf else f"from 0 to {most:g}"
         raise InputError(f"--{name} is {value}. Give a number {allowed}, such as 0.05 or 5%.")
-    return number
+    return read
 
 
 def whole_number(name: str, value: int, least: int) -> int:

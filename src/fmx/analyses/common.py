@@ -1,7 +1,9 @@
 """What every analysis does first and last: open a study, and wrap its tables in a Result."""
 
+import hashlib
 import inspect
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from fmx.archive.archive import Archive, load
+from fmx.archive.panel import Panel
 from fmx.archive.study import Study
 from fmx.arrays import Ints, Mask
 from fmx.options import Options
@@ -43,12 +46,13 @@ def open_study(
     accepts: Iterable[str] = ALL_OPTIONS,
     *,
     needs_split: bool = False,
+    uses_scale: bool = True,
 ) -> Study:
     """With `needs_split`, the later half is held out where the archive has no split."""
     loaded, options = open_archive(archive, given, accepts)
     if needs_split and not loaded.has_split and options.holdout is None:
         options = replace(options, holdout=0.5)
-    return Study(loaded, options)
+    return Study(loaded, options, uses_scale)
 
 
 def make_result(
@@ -60,8 +64,13 @@ def make_result(
     settings: dict[str, Any] | None = None,
     facts: Callable[[], dict[str, Any]] = dict,
     forecasts: Callable[[str], pl.LazyFrame] | None = None,
+    saved: Any = None,
 ) -> Result:
-    """`uses` names the shared options that bear on it, and `settings` has its own."""
+    """`uses` names the shared options that bear on it, and `settings` has its own.
+
+    `saved` is one more input, which no output may overwrite if it is a file.
+    """
+    also_read = [os.fspath(saved)] if isinstance(saved, str | os.PathLike) else []
     archive, options = study.archive, asdict(study.options)
     narrowed = {name: _plain(archive.request[name]) for name in ("where", "models", "step")}
     used = {"cells_used": study.counts["common"], "trajectories": study.counts["windows"]}
@@ -76,7 +85,7 @@ def make_result(
         assumed=[describe_archive(archive), _describe_study(study)],
         facts=facts,
         forecasts=forecasts,
-        paths=archive.reading.paths,
+        paths=[*archive.reading.paths, *also_read],
     )
 
 
@@ -110,26 +119,63 @@ def group_column(study: Study, group: Ints) -> dict[str, pl.Series]:
     return {"series": study.archive.series.gather(group)} if study.options.per_series else {}
 
 
+def gather_names(names: Sequence[str], index: Ints) -> pl.Series:
+    """Null for -1."""
+    return pl.Series([*names, None], dtype=pl.String).gather(np.ravel(index))
+
+
 def model_names(study: Study, model: Ints) -> pl.Series:
-    """Names for model indices, and null for -1."""
-    return pl.Series([*study.archive.models, None], dtype=pl.String).gather(
-        np.asarray(model).ravel()
-    )
+    return gather_names(study.archive.models, model)
 
 
 def model_table(
-    study: Study, columns: dict[str, Any], rows: Mask | None = None, best_first: Any = None
+    study: Study,
+    columns: dict[str, Any],
+    rows: Mask | None = None,
+    best_first: Any = None,
+    names: Sequence[str] | None = None,
 ) -> pl.DataFrame:
     """A row for each kept model and group, from arrays (model, group).
 
-    Rows are in order of group, then of `best_first` rising, then of name.
+    Rows are in order of group, then of `best_first` rising, then of name. `names` stands in for
+    the archive's models.
     """
     rows = study.kept if rows is None else rows
     model, group = np.nonzero(rows)
     rank = np.zeros(len(model)) if best_first is None else best_first[model, group]
     order = np.lexsort((model, rank, group))
     model, group = model[order], group[order]
+    keys = group_column(study, group) | {
+        "model": gather_names(names or study.archive.models, model)
+    }
     values = {
         name: np.broadcast_to(array, rows.shape)[model, group] for name, array in columns.items()
     }
-    return pl.DataFrame(group_column(study, group) | {"model": model_names(study, model)} | values)
+    return pl.DataFrame(keys | values)
+
+
+def front_keys(study: Study, panel: Panel, rows: Mask) -> tuple[dict[str, Any], tuple[Ints, ...]]:
+    """Key columns for a mask (model, series, horizon), and the index that orders values alike."""
+    series, horizon, model = np.nonzero(np.moveaxis(rows, 0, -1))
+    keys = {
+        "series": study.archive.series[panel.series].gather(series),
+        "horizon": panel.grid.horizons[horizon].astype(np.int64),
+        "model": model_names(study, model),
+    }
+    return keys, (model, series, horizon)
+
+
+def long_table(study: Study, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
+    """Join frames as they are made, spilling those that the memory budget has no room for."""
+    store = study.archive.store
+    return pl.concat([store.keep(frame.lazy(), int(frame.estimated_size())) for frame in frames])
+
+
+def any_left_out(study: Study) -> bool:
+    """Whether a model with some forecasts falls short of --min-coverage."""
+    return bool((~study.kept & (study.coverage > 0)).any())
+
+
+def digest(content: bytes | memoryview) -> int:
+    """64 bits that tell different contents apart."""
+    return int.from_bytes(hashlib.sha1(content, usedforsecurity=False).digest()[:8])

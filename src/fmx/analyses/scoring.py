@@ -10,7 +10,8 @@ from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study
 from fmx.arrays import Floats, Mask, masked_sum, ratio
 from fmx.errors import InputError
-from fmx.measures.losses import LOSSES, Loss, interval_score, point_error
+from fmx.measures.loss_table import LOSSES, Loss
+from fmx.measures.losses import interval_score, point_error
 from fmx.wording import count, listing
 
 
@@ -34,7 +35,7 @@ class Scoring:
     def cells(self, panel: Panel) -> Mask:
         """The cells that can be scored, on either side of the split."""
         cells = (panel.with_quantiles if self.quantiles else panel.common) & panel.known
-        if self.name == "wis" and panel.shared is not None:
+        if self.loss.needs_quantiles and panel.shared is not None:
             cells &= np.reshape(panel.shared.weights.any(0), (-1, 1, 1))
         return cells & ~np.isnan(self.divisor(panel))
 
@@ -99,17 +100,17 @@ def choose_scoring(study: Study) -> Scoring:
             " before its first target. Pass --truth with more history, or use --loss mae."
         )
     levels = study.levels if LOSSES[name].error == "pinball" else np.zeros(0)
-    if name == "wis" and not len(levels):
+    if LOSSES[name].needs_quantiles and not len(levels):
         having = {m for block in study.archive.blocks for m in block.extra_model.tolist()}
         without = [
             n for m, n in enumerate(study.archive.models) if study.kept[m].any() and m not in having
         ]
         why = f"these have none: {listing(without)}" if without else "they share none"
         raise InputError(
-            f"WIS needs quantile levels that all models share, and {why}."
+            f"{name.upper()} needs quantile levels that all models share, and {why}."
             " Use --models or --loss mae."
         )
-    if name == "scrps" and not len(levels) and study.archive.counts["quantiles"]:
+    if LOSSES[name].error == "pinball" and not len(levels) and study.archive.counts["quantiles"]:
         study.notes.append(
             "The models share no quantile level, so all are scored on point forecasts."
         )

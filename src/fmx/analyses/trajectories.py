@@ -14,7 +14,7 @@ from fmx.archive.keys import distinct
 from fmx.archive.panel import Panel
 from fmx.archive.store import Held, Store
 from fmx.archive.study import Study
-from fmx.arrays import Floats, Ints, Mask
+from fmx.arrays import Floats, Ints, Mask, pair_count, run_starts
 from fmx.errors import InputError
 from fmx.measures.distance_names import ZETA
 
@@ -38,7 +38,7 @@ class Compared:
     @property
     def pairs(self) -> int:
         most = int(self.members.sum(0).max())
-        return max(1, most * (most - 1) // 2)
+        return max(1, pair_count(most))
 
 
 @dataclass
@@ -100,7 +100,7 @@ def _survey(store: Store, task: tuple[Panel, Mask]) -> Compared:
         usable &= ~(np.isnan(panel.block.point.read([model])[0]) & members[model, :, None, None])
     zeta = np.full(panel.shape[0], ZETA)
     if panel.setting.float32:
-        first = np.flatnonzero(np.diff(panel.dates.series, prepend=-1))
+        first = run_starts(panel.dates.series)
         zeta = np.fmax(
             zeta, _FLOAT32_STEP * np.fmax.reduceat(np.abs(panel.dates.truth), first) / panel.scale
         )

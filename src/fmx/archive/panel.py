@@ -265,12 +265,9 @@ class Forecasts:
         """(sample, series, origin, horizon) of one of these models; no rows if it has none."""
         return self.extras[self.is_sample & (self.extra_model == model)]
 
-    def at_levels(self, levels: Ints, extras: Floats | None = None) -> Floats:
-        """(model, level, series, origin, horizon) at sorted indices into the archive's levels.
-
-        `extras` can stand in for the stored rows, such as after smoothing them.
-        """
-        extras = self.extras if extras is None else extras
+    def at_levels(self, levels: Ints) -> Floats:
+        """(model, level, series, origin, horizon) at sorted indices into the archive's levels."""
+        extras = self.extras
         shape = (self.models.stop - self.models.start, len(levels), *self.panel.shape)
         rows = np.flatnonzero(np.isin(self.extra_level, levels))
         if len(rows) == len(extras) == shape[0] * shape[1]:

@@ -32,7 +32,7 @@ class Study:
     Work may run on another machine, so it must not refer to the study or the archive.
     """
 
-    def __init__(self, archive: Archive, options: Options) -> None:
+    def __init__(self, archive: Archive, options: Options, uses_scale: bool = True) -> None:
         if options.holdout and archive.has_split:
             raise InputError("The archive has its own split column. Leave out --holdout.")
         self.archive, self.options = archive, options
@@ -65,9 +65,9 @@ class Study:
             panels = tuple(replace(p, scale=one, squared_scale=one) for p, one in zip(panels, ones))
         self._panels = panels
         self.notes += check_cells(archive, options, self.counts, (core > 0) & ~self.in_use)
-        scale = self.scale if self.has_scale else None
-        self.scale_notes = describe_scales(archive, scale, self.in_use, by_series["no_history"])
-        self.notes += self.scale_notes
+        if uses_scale:
+            scale = self.scale if self.has_scale else None
+            self.notes += describe_scales(archive, scale, self.in_use, by_series["no_history"])
 
     def panels(self, quantiles: bool = False) -> Iterator[Panel]:
         """Fresh copies, so that what one loads is freed with it."""

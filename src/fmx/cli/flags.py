@@ -1,6 +1,7 @@
 """The options that several commands share, each declared once."""
 
 from fmx.cli.command import Flag
+from fmx.measures.loss_table import LOSSES
 
 
 def _check_plot(path: str | None) -> None:
@@ -51,7 +52,7 @@ SELECTION = EPS | {
         str,
         "What ranks the models.",
         default="mase",
-        choices=("mase", "mae", "mse", "rmse", "rmsse", "wis", "scrps"),
+        choices=tuple(LOSSES),
     ),
     "scale": Flag(
         str,

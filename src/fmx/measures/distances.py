@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from fmx.arrays import Floats, Ints
+from fmx.arrays import Floats, Ints, pair_count
 from fmx.measures.compiled import kernel
 from fmx.measures.distance_names import DISTANCES, MARGIN
 from fmx.measures.lanes import (
@@ -89,7 +89,7 @@ def compare(
     lags = max(0, n - max(2, (n + 1) // 2)) if timing else 0
     angle = 2 * np.pi * np.arange(n) / n
     pitch = BY_LAG * (n + LAGS_AT_ONCE) + PER_LAG * (lags + LAGS_AT_ONCE + 1) | 1
-    totals = np.zeros((len(sizes), max(1, members * (members - 1) // 2), COUNT))
+    totals = np.zeros((len(sizes), max(1, pair_count(members)), COUNT))
     over = np.zeros(totals.shape, np.int32)
     largest = np.zeros((len(rows) // WIDTH, COUNT + 1, WIDTH))
     padded = cells if len(rows) == len(cells) else cells[rows]

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fmx.arrays import Floats, Ints, Mask, ratio
+from fmx.arrays import Floats, Ints, Mask, ratio, run_starts
+from fmx.measures.losses import band_edge
 
-BAND_SLACK = 1e-12
 NOISE_BITS = 16
 
 
@@ -27,18 +27,12 @@ class Fronts:
     @cached_property
     def in_band(self) -> Mask:
         """mse <= (1 + eps) x the smallest."""
-        smallest = at(self.mse, self.accurate)
-        return self.present & (self.mse <= (1 + self.eps) * (1 + BAND_SLACK) * smallest)
+        return self.present & (self.mse <= band_edge(at(self.mse, self.accurate), self.eps))
 
     @cached_property
     def accurate(self) -> Ints:
         """The lowest mse, then the lowest realism distance, then the first name."""
         return _lowest(self._mse, self._realism, self.present)
-
-    @cached_property
-    def realistic(self) -> Ints:
-        """The lowest realism distance at any mse."""
-        return self.most_realistic(self.present)
 
     @cached_property
     def pick(self) -> Ints:
@@ -86,7 +80,7 @@ class Fronts:
         that no name is favoured. Returns two arrays [group, ...].
         """
         order = np.argsort(groups)
-        starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+        starts = run_starts(groups[order])
 
         def credit(values: Floats) -> Floats:
             best = self.present & (values == values.min(0))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fmx.arrays import Floats, Ints
+from fmx.arrays import Floats, Ints, pair_count
 from fmx.measures.compiled import kernel
 from fmx.measures.distance_names import MARGIN
 from fmx.measures.distances import aligned, fill_lanes, flat
@@ -51,7 +51,7 @@ def compare_cells(
     members = offsets.shape[1]
     rows, live = fill_lanes(segment, len(group))
     ends = np.searchsorted(segment[rows[::WIDTH]], np.arange(len(group) + 1))
-    pairs = np.zeros((len(group), max(1, members * (members - 1) // 2), 3))
+    pairs = np.zeros((len(group), max(1, pair_count(members)), 3))
     spread = np.zeros(len(rows))
     _compare_cells(
         flat(values),

@@ -1,35 +1,10 @@
-"""Forecast losses: one table, and the cell-by-cell errors behind it."""
-
-from dataclasses import dataclass
-from typing import Literal
+"""The cell-by-cell errors behind the losses, and the band of losses that count as tied."""
 
 import numpy as np
 
 from fmx.arrays import Floats
 
-
-@dataclass(frozen=True)
-class Loss:
-    """A series' loss is the mean of its cells' errors; series then count equally."""
-
-    error: Literal["absolute", "squared", "pinball"]
-    scaled: bool = False
-    """Each error is divided by the series' naive error of the same kind."""
-    root: bool = False
-    """The square root is taken of each series' mean."""
-    pooled: bool = False
-    """Errors are summed over all series and divided by the sum of |truth|."""
-
-
-LOSSES = {
-    "mase": Loss("absolute", scaled=True),
-    "mae": Loss("absolute"),
-    "mse": Loss("squared"),
-    "rmse": Loss("squared", root=True),
-    "rmsse": Loss("squared", scaled=True, root=True),
-    "wis": Loss("pinball"),
-    "scrps": Loss("pinball", pooled=True),
-}
+_SLACK = 1e-12
 
 
 def pinball(truth: Floats, forecast: Floats, level: float | Floats) -> Floats:
@@ -59,3 +34,8 @@ def interval_score(truth: Floats, quantiles: Floats, levels: Floats, weights: Fl
         loss = pinball(truth, quantiles[:, index], level) * (2 * weight)
         total += loss if weight.all() else np.where(weight > 0, loss, 0.0)
     return total
+
+
+def band_edge(best: Floats, eps: float, absolute: bool = False) -> Floats:
+    """The largest loss within eps of the best: (1 + eps) best, or best + eps, and some rounding."""
+    return (best + eps if absolute else best * (1 + eps)) * (1 + _SLACK)

@@ -56,14 +56,6 @@ def win_rate(differences: Floats) -> Floats:
     return ratio(wins, (~np.isnan(differences)).sum(-1))
 
 
-def loss_ratios(own: Floats, theirs: Floats) -> Floats:
-    """A model's loss over its rival's, each on the cells that the two share.
-
-    Equal losses give 1, even at 0. NaN where the two share nothing, or only the rival's loss is 0.
-    """
-    return np.where(own == theirs, 1.0, ratio(own, theirs))
-
-
 def relative_skill(ratios: Floats) -> Floats:
     """The geometric mean of a model's loss ratios against every model, itself included.
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fmx.arrays import Floats, Mask, ratio
+from fmx.measures.losses import band_edge
 from fmx.measures.realism import mse_and_w1
 
 BLOCKS = 4
@@ -120,7 +121,7 @@ def with_factor(
 
     factor = np.minimum(1 + np.min([affordable, overall, in_blocks], 0), MAX_FACTOR)
     new_mse, new_w1 = score(widened(forecasts, away, replace(stretch, factor=factor)))
-    helps = (new_w1 < (1 - 1e-9) * w1) & (new_mse <= (1 + eps + 1e-12) * mse)
+    helps = (new_w1 < (1 - 1e-9) * w1) & (new_mse <= band_edge(mse, eps))
     return replace(stretch, factor=np.where(helps, factor, 1.0))
 
 

@@ -9,9 +9,9 @@ import polars as pl
 from fmx.analyses.check.figures import FIGURES, Evidence, Figure
 from fmx.analyses.check.rules import MEMBER, Baseline, Limits, read_baseline, read_limits
 from fmx.analyses.common import group_column, make_result, model_names, open_study
-from fmx.analyses.frontier.overall import MAX_ORIGINS, checked_measure
-from fmx.analyses.rashomon.command import set_facts
-from fmx.analyses.rashomon.membership import find_members
+from fmx.analyses.frontier.overall import checked_measure
+from fmx.analyses.multiplicity.command import Criteria
+from fmx.analyses.rashomon.membership import find_members, set_facts
 from fmx.arrays import Floats, Mask
 from fmx.errors import InputError
 from fmx.options import share
@@ -48,12 +48,13 @@ def check(
             "There is nothing to check. Give --model, --max, --min or --baseline, or put rules"
             " under [check] in fmx.toml."
         )
-    checked_measure(realism, pool, MAX_ORIGINS)
+    checked_measure(realism, pool)
+    criteria = Criteria.of(tau, tau_shape)
     settings: dict[str, Any] = {
         "model": model,
         "tolerance": share("tolerance", tolerance),
-        "tau": share("tau", tau),
-        "tau_shape": share("tau-shape", tau_shape, 1),
+        "tau": criteria.tau,
+        "tau_shape": criteria.tau_shape,
         "realism": realism.lower(),
         "pool": pool,
     }
@@ -70,13 +71,13 @@ def check(
         {"checks": lambda: pl.concat(rows)},
         settings=settings,
         facts=lambda: set_facts(study, membership),
+        saved=earlier and earlier.path,
     )
 
     wanted = {limit.name for limit in limits} | set(earlier.figures["name"] if earlier else ())
     judge = _Judge(Evidence(study, membership, named, settings, wanted))
     if earlier:
         earlier.require_settings(result.settings)
-        result.paths = [*result.paths, earlier.path]
     if named is not None:
         rows.append(judge.membership())
     for limit in limits:

@@ -10,7 +10,7 @@ import polars as pl
 
 from fmx.analyses.check import blame
 from fmx.analyses.frontier.overall import Choice, Frontier
-from fmx.analyses.multiplicity.command import multiplicity_result
+from fmx.analyses.multiplicity.command import Criteria, multiplicity_result
 from fmx.analyses.rashomon.membership import Membership
 from fmx.analyses.scoring import Scoring
 from fmx.analyses.volatility.command import measure_volatility
@@ -87,14 +87,13 @@ class Evidence:
     @cached_property
     def multiplicity(self) -> Result:
         parts = {part for name in self.wanted for part in name.split(".")[:-1]}
-        return multiplicity_result(
-            self.study,
-            self.membership,
-            tau=self.settings["tau"],
-            tau_shape=self.settings["tau_shape"],
+        criteria = Criteria.of(
+            self.settings["tau"],
+            self.settings["tau_shape"],
             distance=sorted(parts & set(DISTANCES)) or "magnitude",
             trajectory=sorted(parts & set(TRAJECTORIES)) or "forecast",
         )
+        return multiplicity_result(self.study, self.membership, criteria)
 
     def by_group(self, table: str, column: str, **keys: str) -> Floats:
         rows = self.multiplicity.table(table).filter(**keys)

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from fmx.errors import InputError
+from fmx.options import number
 from fmx.result import JSON_FORMAT
 from fmx.wording import listing, one_of
 
@@ -39,10 +40,7 @@ def read_limits(bound: str, given: Limits, figures: Iterable[str]) -> list[Limit
     for rule in [given] if isinstance(given, str) else given or ():
         name, _, text = (part.strip() for part in rule.partition("="))
         one_of("figure", name, figures)
-        try:
-            value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-        except ValueError:
-            value = math.nan
+        value = number(text)
         if not math.isfinite(value):
             raise InputError(
                 f"--{bound} {rule} has no number. Write it as {name}=0.1 or {name}=10%."

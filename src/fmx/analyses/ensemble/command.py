@@ -1,15 +1,15 @@
 """`ensemble`: blend each forecast with earlier ones of its target, and report the effect."""
 
-import os
+from dataclasses import dataclass
 from functools import cached_property, partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fmx.analyses.common import STUDY_OPTIONS, make_result, model_table, open_study
-from fmx.analyses.ensemble import tuning as ensemble_tuning
+from fmx.analyses.ensemble import tuning
 from fmx.analyses.ensemble.alphas import alphas_table, read_alphas
 from fmx.analyses.ensemble.effect import Recipe, central_interval, compare, measure_effect, rewrite
 from fmx.analyses.volatility.sums import (
@@ -22,13 +22,51 @@ from fmx.archive.export import export
 from fmx.archive.study import Arrays, Study
 from fmx.errors import InputError
 from fmx.measures.smoothing import METHODS
-from fmx.options import share
+from fmx.options import share, whole_number
 from fmx.result import Result, Tables
 from fmx.wording import one_of
 
 ALPHA, WINDOW, BUDGET = 0.9, 3, 0.001
 _USES = (*STUDY_OPTIONS, "seed")
 _WITH_ALPHA, _WITH_WINDOW = ("ewm", "partial"), ("mean", "median")
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    """The options of `ensemble`, as given. Making one refuses those that are bad or that clash."""
+
+    method: str
+    alpha: float | None
+    window: int | None
+    tune: bool = False
+    budget: float | str | None = None
+    alphas: Any = None
+
+    def __post_init__(self) -> None:
+        method, alpha = self.method, self.alpha
+        one_of("--method", method, METHODS)
+        if alpha is not None and not (isinstance(alpha, Real) and 0 < float(alpha) <= 1):
+            raise InputError(
+                f"--alpha is {alpha}. Give the newest forecast's weight: above 0 and at most 1."
+            )
+        if self.window is not None:
+            whole_number("window", self.window, 1)
+        given = {
+            "--alpha": alpha is not None,
+            "--tune": self.tune,
+            "--alphas": self.alphas is not None,
+        }
+        chosen = [name for name, is_given in given.items() if is_given]
+        if len(chosen) > 1:
+            raise InputError(f"{chosen[0]} and {chosen[1]} both set the weights. Leave one out.")
+        if chosen and method not in (_WITH_ALPHA if alpha is not None else ["ewm"]):
+            raise InputError(f"{chosen[0]} does not apply to --method {method}. Leave one out.")
+        if self.budget is not None:
+            share("budget", self.budget)
+            if not self.tune:
+                raise InputError(
+                    "--budget limits what --tune may cost. Add --tune, or leave it out."
+                )
 
 
 def ensemble(
@@ -49,39 +87,26 @@ def ensemble(
 
     Tables: `effect`, `horizons`, `methods`, `alphas`.
     """
-    _check(method, alpha, window, tune, budget, alphas)  # before a long read
-    study = open_study(archive, options, _USES, needs_split=tune)
-    study.notes[:] = [note for note in study.notes if note not in study.scale_notes]  # it uses none
-    return ensemble_result(
-        study, method=method, alpha=alpha, window=window, tune=tune, budget=budget, alphas=alphas
-    )
+    smoothing = Smoothing(method, alpha, window, tune, budget, alphas)
+    study = open_study(archive, options, _USES, needs_split=tune, uses_scale=False)
+    return ensemble_result(study, smoothing)
 
 
-def ensemble_result(
-    study: Study,
-    *,
-    method: str = "ewm",
-    alpha: float | None = None,
-    window: int | None = None,
-    tune: bool = False,
-    budget: float | str | None = None,
-    alphas: Any = None,
-) -> Result:
+def ensemble_result(study: Study, asked: Smoothing) -> Result:
     """To tune, the study must have a split."""
-    _check(method, alpha, window, tune, budget, alphas)
     require_overlap(study)
     scored_levels(study)
-    if window is not None and method not in _WITH_WINDOW:
+    if asked.window is not None and asked.method not in _WITH_WINDOW:
         study.notes.append("--window bears only on the mean and median methods.")
-    window = window or WINDOW
-    if tune:
+    window, budget = asked.window or WINDOW, None
+    if asked.tune:
         assert study.has_split
-        budget = share("budget", BUDGET if budget is None else budget)
-        recipe = Recipe("ewm", alphas=ensemble_tuning.tune(study, budget), source="tuned")
-    elif alphas is not None:
-        recipe = Recipe("ewm", alphas=read_alphas(study, alphas), source="saved")
+        budget = share("budget", BUDGET if asked.budget is None else asked.budget)
+        recipe = Recipe("ewm", alphas=tuning.tune(study, budget), source="tuned")
+    elif asked.alphas is not None:
+        recipe = Recipe("ewm", alphas=read_alphas(study, asked.alphas), source="saved")
     else:
-        recipe = _fixed(method, alpha or ALPHA, window)
+        recipe = _fixed(asked.method, asked.alpha or ALPHA, window)
     effect = _Effect(study, recipe)
     tables: Tables = {
         "effect": effect.by_model,
@@ -89,39 +114,17 @@ def ensemble_result(
         "methods": partial(_methods, study, recipe, window),
         "alphas": partial(_alphas, study, recipe),
     }
-    result = make_result(
+    return make_result(
         "ensemble",
         study,
         tables,
         uses=_USES,
         settings={"method": recipe.label, "alpha": recipe.alpha, "window": window}
-        | {"tune": tune, "budget": budget},
+        | {"tune": asked.tune, "budget": budget},
         facts=effect.facts,
         forecasts=partial(export, study, rewrite=partial(rewrite, recipe)),
+        saved=asked.alphas,
     )
-    if isinstance(alphas, str | os.PathLike):
-        result.paths = [*result.paths, os.fspath(alphas)]
-    return result
-
-
-def _check(method: str, alpha: Any, window: Any, tune: bool, budget: Any, alphas: Any) -> None:
-    one_of("--method", method, METHODS)
-    if alpha is not None and not (isinstance(alpha, Real) and 0 < float(alpha) <= 1):
-        raise InputError(
-            f"--alpha is {alpha}. Give the newest forecast's weight: above 0 and at most 1."
-        )
-    if window is not None and not (isinstance(window, Integral) and int(window) >= 1):
-        raise InputError(f"--window is {window}. Give a whole number of 1 or more.")
-    given = {"--alpha": alpha is not None, "--tune": tune, "--alphas": alphas is not None}
-    chosen = [name for name, is_given in given.items() if is_given]
-    if len(chosen) > 1:
-        raise InputError(f"{chosen[0]} and {chosen[1]} both set the weights. Leave one out.")
-    if chosen and method not in (_WITH_ALPHA if alpha is not None else ["ewm"]):
-        raise InputError(f"{chosen[0]} does not apply to --method {method}. Leave one out.")
-    if budget is not None:
-        share("budget", budget)
-        if not tune:
-            raise InputError("--budget limits what --tune may cost. Add --tune, or leave it out.")
 
 
 def _fixed(method: str, alpha: float, window: int) -> Recipe:

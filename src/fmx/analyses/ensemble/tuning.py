@@ -6,6 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from fmx.analyses.common import (
+    any_left_out,
+)
 from fmx.analyses.volatility.sums import Scored, quantiles_of
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Study
@@ -62,7 +65,7 @@ def tune(study: Study, budget: float) -> Floats:
     most_origins = max(SERIES_VALUES // per_origin, 2 * len(archive.horizons))
     if archive.counts["origins"] > most_origins:
         study.notes.append(f"Tuned on at most the last {most_origins:,} validation origins.")
-    if (~study.kept & (study.coverage > 0)).any():
+    if any_left_out(study):
         study.notes.append("Models left out for coverage are not tuned, and are written as given.")
     factors = _choose_series(study, per_origin * min(most_origins, archive.counts["origins"]))
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fmx.analyses.common import (
+    gather_names,
+)
 from fmx.archive.archive import Archive
 from fmx.archive.catalog import FIRST_LEVEL
 from fmx.archive.panel import Forecasts
@@ -27,8 +30,7 @@ class Candidates:
         return not np.isnan(self.path_share).all()
 
     def named(self, candidate: Ints) -> pl.Series:
-        """Null for -1."""
-        return pl.Series([*self.names, None], dtype=pl.String).gather(np.ravel(candidate))
+        return gather_names(self.names, candidate)
 
     def forecasts(self, chunk: Forecasts) -> Floats:
         """(candidate, series, origin, horizon) for some models."""

@@ -1,21 +1,27 @@
 """`frontier`: how much realism a small loss of accuracy buys, and from which model."""
 
-from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import STUDY_OPTIONS, group_column, make_result, open_study
+from fmx.analyses.common import (
+    STUDY_OPTIONS,
+    group_column,
+    long_table,
+    make_result,
+    model_table,
+    open_study,
+)
 from fmx.analyses.frontier.gap import gap_table
 from fmx.analyses.frontier.overall import MAX_ORIGINS, Choice, Frontier, checked_measure
 from fmx.analyses.frontier.points import Points
 from fmx.archive.study import Study
-from fmx.arrays import Ints, Mask, ratio
+from fmx.arrays import Ints, Mask, relative
 from fmx.errors import InputError
 from fmx.measures.fronts import Fronts, at, trade
-from fmx.result import Result
+from fmx.result import Result, Tables
 from fmx.wording import one_of
 
 OPTIONS = ("eps", "seed", *STUDY_OPTIONS)
@@ -63,10 +69,10 @@ def frontier_result(
             " the way to it from the samples' mean."
         )
     choice = cache(found.choose)
-    tables: dict[str, Callable[[], pl.DataFrame | pl.LazyFrame]] = {
+    tables: Tables = {
         "models": lambda: _models(found, choice()),
-        "points": lambda: _long(found, (_points(found, *block) for block in found.blocks())),
-        "picks": lambda: _long(found, (_picks(found, *block) for block in found.blocks())),
+        "points": lambda: long_table(study, (_points(found, *block) for block in found.blocks())),
+        "picks": lambda: long_table(study, (_picks(found, *block) for block in found.blocks())),
         "opportunity": partial(_opportunity, found),
         "extremes": partial(_extremes, found, tag or "model"),
         "calibration": lambda: _calibration(found, choice()),
@@ -88,12 +94,7 @@ def _overall_table(
     found: Frontier, choice: Choice, rows: Mask, columns: dict[str, Any]
 ) -> pl.DataFrame:
     """Arrays (candidate, group) as rows, the most accurate first."""
-    candidate, group = np.nonzero(rows)
-    order = np.lexsort((choice.fronts.rank[candidate, group], group))
-    candidate, group = candidate[order], group[order]
-    names = {"model": found.candidates.named(candidate)}
-    values = {k: np.broadcast_to(v, rows.shape)[candidate, group] for k, v in columns.items()}
-    return pl.DataFrame(group_column(found.study, group) | names | values)
+    return model_table(found.study, columns, rows, choice.fronts.rank, found.candidates.names)
 
 
 def _is(found: Frontier, chosen: Ints) -> Mask:
@@ -104,8 +105,7 @@ def _models(found: Frontier, choice: Choice) -> pl.DataFrame:
     fronts, (test_mse, test_realism) = choice.fronts, found.overall[1]
 
     def change(values: Any) -> Any:
-        base = at(values, fronts.accurate)
-        return np.where(values == base, 1.0, ratio(values, base))
+        return relative(values, at(values, fronts.accurate))
 
     columns = {
         "mse": fronts.mse,
@@ -141,11 +141,6 @@ def _calibration(found: Frontier, choice: Choice) -> pl.DataFrame:
     }
     rows = choice.fronts.present & ~np.isnan(calibration.coverage)
     return _overall_table(found, choice, rows, columns)
-
-
-def _long(found: Frontier, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
-    store = found.study.archive.store
-    return pl.concat([store.keep(frame.lazy(), int(frame.estimated_size())) for frame in frames])
 
 
 def _front_columns(found: Frontier, points: Points, series: Ints, front: Ints) -> dict[str, Any]:

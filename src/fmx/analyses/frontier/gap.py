@@ -5,7 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import model_names
+from fmx.analyses.common import (
+    front_keys,
+    long_table,
+)
 from fmx.analyses.frontier.candidates import sample_mean
 from fmx.analyses.frontier.points import scored_sides
 from fmx.archive.panel import Forecasts, Panel
@@ -15,31 +18,28 @@ from fmx.measures.realism import uncertainty_gap
 
 
 def gap_table(study: Study) -> pl.LazyFrame:
-    frames, archive = [], study.archive
-    for panel, arrays in study.by_model(_terms, "Estimating gaps", bool(archive.catalog.samples)):
-        kept = study.kept[:, panel.groups, None]
-        sampled = np.where(kept, arrays["sampled"], np.nan)
-        upper = np.where(kept & ~np.isnan(arrays["upper"]), arrays["upper"], np.inf)
-        from_samples = ~np.isnan(sampled)
-        best = np.arange(len(kept))[:, None, None] == upper.argmin(0)
-        rows = from_samples | (best & ~from_samples.any(0) & (upper < np.inf))
-        series, horizon, model = np.nonzero(np.moveaxis(rows, 0, -1))
-        columns = {
-            "series": archive.series[panel.series].gather(series),
-            "horizon": panel.grid.horizons[horizon],
-            "gap": np.where(from_samples, sampled, upper)[model, series, horizon],
-            "estimate": pl.Series(["upper", "samples"]).gather(
-                from_samples[model, series, horizon].astype(int)
-            ),
-            "model": model_names(study, model),
-        }
-        frame = pl.DataFrame(columns)
-        frames.append(archive.store.keep(frame.lazy(), int(frame.estimated_size())))
+    blocks = study.by_model(_terms, "Estimating gaps", bool(study.archive.catalog.samples))
+    table = long_table(study, (_rows(study, panel, arrays) for panel, arrays in blocks))
     study.notes.append(
         "An 'upper' gap is only the lowest MSE over the truths' variance: a better model would"
         " lower it. A horizon whose truths do not vary has none."
     )
-    return pl.concat(frames)
+    return table
+
+
+def _rows(study: Study, panel: Panel, arrays: Arrays) -> pl.DataFrame:
+    kept = study.kept[:, panel.groups, None]
+    sampled = np.where(kept, arrays["sampled"], np.nan)
+    upper = np.where(kept & ~np.isnan(arrays["upper"]), arrays["upper"], np.inf)
+    from_samples = ~np.isnan(sampled)
+    best = np.arange(len(kept))[:, None, None] == upper.argmin(0)
+    rows = from_samples | (best & ~from_samples.any(0) & (upper < np.inf))
+    keys, where = front_keys(study, panel, rows)
+    columns = {
+        "gap": np.where(from_samples, sampled, upper)[where],
+        "estimate": pl.Series(["upper", "samples"]).gather(from_samples[where].astype(int)),
+    }
+    return pl.DataFrame(keys | columns).select("series", "horizon", *columns, "model")
 
 
 def _terms(panel: Panel) -> Callable[[Forecasts], Arrays]:

@@ -13,7 +13,7 @@ from fmx.archive.store import Held
 from fmx.archive.study import Study
 from fmx.arrays import Floats, Ints, Mask, ratio
 from fmx.errors import InputError
-from fmx.measures.fronts import Fronts, trade
+from fmx.measures.fronts import Fronts
 from fmx.measures.realism import REALISM, Realism
 from fmx.options import whole_number
 from fmx.wording import listing, one_of
@@ -31,13 +31,9 @@ class Choice:
     passed_over: Mask
     """(candidate, group): it would have been picked before `pick`, but for its intervals."""
     calibration: Calibration
-    mse_cost: Floats
-    realism_gain: Floats
-    test_mse_cost: Floats
-    test_realism_gain: Floats
 
 
-def checked_measure(realism: str, pool: str | None, max_origins: int) -> Realism:
+def checked_measure(realism: str, pool: str | None, max_origins: int = MAX_ORIGINS) -> Realism:
     """Refuse bad options, or a missing package, before any work is done."""
     measure = REALISM[one_of("--realism", realism.lower(), REALISM)]
     whole_number("max-origins", max_origins, 1)
@@ -90,20 +86,13 @@ class Frontier:
 
         It is compared with the most accurate of them. Without `band`, its mse may be any higher.
         """
-        (mse, realism), test = self.overall
+        mse, realism = self.overall[0]
         eps = self.study.options.eps
         fronts = Fronts(mse if among is None else np.where(among, mse, np.nan), realism, eps)
         calibration = Calibration(self.intervals[0, 0], self.intervals[0, 1], fronts.accurate)
         allowed = fronts.in_band if band else fronts.present
         pick = fronts.most_realistic(allowed & ~calibration.rejected)
-        return Choice(
-            fronts,
-            pick,
-            allowed & fronts.more_realistic_than(pick),
-            calibration,
-            *trade(mse, realism, fronts.accurate, pick),
-            *trade(test[0], test[1], fronts.accurate, pick),
-        )
+        return Choice(fronts, pick, allowed & fronts.more_realistic_than(pick), calibration)
 
     @cached_property
     def _measured(self) -> tuple[list[Held[Points]], Floats]:

@@ -124,7 +124,7 @@ def measure_points(
         )
 
 
-def by_horizon(values: np.ndarray) -> np.ndarray:
+def _by_horizon(values: np.ndarray) -> np.ndarray:
     """(..., origin, horizon) as (..., front, cell)."""
     return values.mT
 
@@ -135,7 +135,7 @@ def _whole_series(values: np.ndarray) -> np.ndarray:
 
 def _w1_terms(candidates: Candidates, pooled: Mask, panel: Panel) -> Callable[[Forecasts], Arrays]:
     pooled = pooled[panel.series, None, None]
-    layouts = [(by_horizon, ~pooled), (_whole_series, pooled)]
+    layouts = [(_by_horizon, ~pooled), (_whole_series, pooled)]
     scorers = [
         (arrange, [mse_and_w1(arrange(panel.truth), arrange(s & own)) for s in scored_sides(panel)])
         for arrange, own in layouts

@@ -20,6 +20,8 @@ from fmx.measures.losses import point_error
 
 _KINDS = ("membership_absolute", "membership_squared", "pair", "pointwise")
 _NAMES = ("cell", *DISTANCES)
+_BOUNDED = 1 + len(SCALED)
+"""The first so many have bounds. The rest are bounded only by their range."""
 
 
 def bounds_table(found: Disagreement) -> pl.DataFrame:
@@ -34,7 +36,7 @@ def bounds_table(found: Disagreement) -> pl.DataFrame:
         list(study.archive.runner.map(_horizons, found.compared, "Finding horizons"))
     )
 
-    limits = np.full((study.groups, len(_KINDS), 1 + len(SCALED)), np.nan)
+    limits = np.full((study.groups, len(_KINDS), _BOUNDED), np.nan)
     for _, run in groupby(found.gap_tallies(known=True), key=lambda item: item[1].groups.tobytes()):
         tallies = [tally for _, tally in run]
         groups, gaps = tallies[0].groups, np.concatenate([tally.peaks for tally in tallies], -1)
@@ -53,12 +55,10 @@ def bounds_table(found: Disagreement) -> pl.DataFrame:
             ]
             limits[at] = np.fmax(limits[at], np.stack(candidates, 1))
 
-    layout = [(name, kind) for name in _NAMES[:4] for kind in _KINDS] + [
-        (name, "range") for name in _NAMES[4:]
-    ]
-    limit = np.hstack(
-        [limits.transpose(0, 2, 1).reshape(study.groups, -1), np.ones((study.groups, 4))]
-    )
+    layout = [(name, kind) for name in _NAMES[:_BOUNDED] for kind in _KINDS]
+    layout += [(name, "range") for name in _NAMES[_BOUNDED:]]
+    ranges = np.ones((study.groups, len(_NAMES) - _BOUNDED))
+    limit = np.hstack([limits.transpose(0, 2, 1).reshape(study.groups, -1), ranges])
     seen = largest[:, [_NAMES.index(name) for name, _ in layout]]
     group, row = np.nonzero(~np.isnan(seen))
     labels = pl.DataFrame(layout, ["distance", "bound"], orient="row")[row]

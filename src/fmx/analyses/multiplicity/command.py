@@ -1,26 +1,38 @@
 """`multiplicity`: how the tied models disagree."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import group_column, make_result, open_study
+from fmx.analyses.common import (
+    group_column,
+    long_table,
+    make_result,
+    open_study,
+)
 from fmx.analyses.multiplicity.bounds import bounds_table
 from fmx.analyses.multiplicity.decisions import decisions_table
 from fmx.analyses.multiplicity.disagreement import Disagreement
 from fmx.analyses.multiplicity.excerpts import trajectories_table
 from fmx.analyses.multiplicity.proxy import proxy_table
-from fmx.analyses.rashomon.command import set_facts
-from fmx.analyses.rashomon.membership import Membership, find_members, smallest, within_band
+from fmx.analyses.rashomon.membership import (
+    Membership,
+    find_members,
+    set_facts,
+    smallest,
+    within_band,
+)
 from fmx.archive.study import Study
 from fmx.arrays import Mask
 from fmx.errors import InputError
 from fmx.measures.distance_names import DISTANCES, TRAJECTORIES
 from fmx.options import share
-from fmx.result import Result
+from fmx.result import Result, Tables
 from fmx.wording import one_of
 
 Names = str | Sequence[str] | None
@@ -29,6 +41,32 @@ _ABSENT = {
     "revision": "no target has two forecasts by every member, as when windows do not overlap",
     "error": "no window has all of its truths",
 }
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """The thresholds, and which distances and trajectories to measure."""
+
+    tau: float
+    tau_shape: float
+    distance: list[str]
+    trajectory: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        tau: float | str,
+        tau_shape: float | str,
+        distance: Names = None,
+        trajectory: Names = None,
+    ) -> "Criteria":
+        """From the options as given. Bad ones are refused."""
+        return cls(
+            share("tau", tau),
+            share("tau-shape", tau_shape, 1),
+            _chosen("--distance", distance, DISTANCES),
+            _chosen("--trajectory", trajectory, TRAJECTORIES),
+        )
 
 
 def multiplicity(
@@ -45,73 +83,51 @@ def multiplicity(
     Tables: `statistics`, `decisions`, `pairs`, `origins`, `proxy`, `bounds`, `sweep`,
     `trajectories`.
     """
-    settings = _settings(tau, tau_shape, distance, trajectory)
+    criteria = Criteria.of(tau, tau_shape, distance, trajectory)
     study = open_study(archive, options)
-    return multiplicity_result(study, find_members(study) if study.has_truths else None, **settings)
+    return multiplicity_result(study, find_members(study) if study.has_truths else None, criteria)
 
 
-def multiplicity_result(
-    study: Study,
-    membership: Membership | None,
-    *,
-    tau: float | str = 0.5,
-    tau_shape: float | str = 0.5,
-    distance: Names = None,
-    trajectory: Names = None,
-) -> Result:
+def multiplicity_result(study: Study, membership: Membership | None, criteria: Criteria) -> Result:
     """Without a membership, as where there are no truths, all kept models are compared."""
-    settings = _settings(tau, tau_shape, distance, trajectory)
-    kinds = settings["trajectory"]
+    kinds = criteria.trajectory
     best_mase = (
         np.full(study.groups, np.nan) if membership is None else smallest(membership.losses.mase)
     )
 
     def compare(members: Mask) -> Disagreement:
         return Disagreement(
-            study, members, settings["tau"] * best_mase, settings["tau_shape"], settings["distance"]
+            study, members, criteria.tau * best_mase, criteria.tau_shape, criteria.distance
         )
 
     found = compare(study.kept if membership is None else membership.members)
-    statistics = cache(partial(_statistics, found, kinds))
 
     def needing_truths(name: str, table: Callable[[], pl.DataFrame]) -> pl.DataFrame:
         study.require_truths(f"The {name} table")
         return table()
 
-    tables: dict[str, Callable[[], pl.DataFrame]] = {
-        "statistics": statistics,
-        "decisions": partial(decisions_table, found, best_mase),
-        "origins": partial(_origins, found),
-        "proxy": partial(proxy_table, found, kinds),
-        "bounds": partial(needing_truths, "bounds", partial(bounds_table, found)),
-        "sweep": partial(
-            needing_truths, "sweep", partial(_sweep, found, membership, compare, kinds)
-        ),
+    def named(table: Callable[[], pl.DataFrame]) -> Callable[[], pl.DataFrame]:
+        return lambda: _by_series(study, table())
+
+    origins = named(partial(_origins, found))
+    sweep = partial(_sweep, found, membership, compare, kinds)
+    tables: Tables = {
+        "statistics": named(partial(_statistics, found, kinds)),
+        "decisions": named(partial(decisions_table, found, best_mase)),
+        "pairs": partial(_pairs, found, kinds),
+        "origins": origins,
+        "proxy": named(partial(proxy_table, found, kinds)),
+        "bounds": named(partial(needing_truths, "bounds", partial(bounds_table, found))),
+        "sweep": named(partial(needing_truths, "sweep", sweep)),
+        "trajectories": lambda: trajectories_table(found, origins()),
     }
-    named: dict[str, Any] = {
-        name: partial(_by_series, study, table) for name, table in tables.items()
-    }
-    named["pairs"] = partial(_pairs, found, kinds)
-    named["trajectories"] = lambda: trajectories_table(found, named["origins"]())
-    order = ("statistics", "decisions", "pairs", "origins", "proxy", "bounds", "sweep")
     return make_result(
         "multiplicity",
         study,
-        {name: named[name] for name in (*order, "trajectories")},
-        settings=settings | {"loss": membership and membership.scoring.name},
+        tables,
+        settings=asdict(criteria) | {"loss": membership and membership.scoring.name},
         facts=lambda: set_facts(study, membership) | {"scaled": study.has_scale},
     )
-
-
-def _settings(
-    tau: float | str, tau_shape: float | str, distance: Names, trajectory: Names
-) -> dict[str, Any]:
-    return {
-        "tau": share("tau", tau),
-        "tau_shape": share("tau-shape", tau_shape, 1),
-        "distance": _chosen("--distance", distance, DISTANCES),
-        "trajectory": _chosen("--trajectory", trajectory, TRAJECTORIES),
-    }
 
 
 def _chosen(option: str, given: Names, known: Sequence[str]) -> list[str]:
@@ -122,9 +138,9 @@ def _chosen(option: str, given: Names, known: Sequence[str]) -> list[str]:
     return [name for name in known if name in names]
 
 
-def _by_series(study: Study, table: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+def _by_series(study: Study, table: pl.DataFrame) -> pl.DataFrame:
     """Order a table by its `group` column, and put the series' names in its place."""
-    rows = table().sort("group", maintain_order=True)
+    rows = table.sort("group", maintain_order=True)
     named = {} if "series" in rows.columns else group_column(study, rows["group"].to_numpy())
     return rows.select(*(values.alias(name) for name, values in named.items()), pl.exclude("group"))
 
@@ -147,12 +163,8 @@ def _pairs(found: Disagreement, kinds: list[str]) -> pl.LazyFrame:
         ("trajectory", "distance", "model_a", "model_b"), pl.String
     )
     none = pl.DataFrame(schema=schema | {"mean": pl.Float64, "share": pl.Float64})
-    frames = [_by_series(study, lambda: none).lazy()]
-    for kind in kinds:
-        for tally in found.tallies(kind):
-            rows = _by_series(study, partial(found.pairs, kind, tally))
-            frames.append(study.archive.store.keep(rows.lazy(), 100 * rows.height))
-    table = pl.concat(frames)
+    frames = (found.pairs(kind, tally) for kind in kinds for tally in found.tallies(kind))
+    table = long_table(study, (_by_series(study, rows) for rows in chain([none], frames)))
     return table.sort("series", maintain_order=True) if study.options.per_series else table
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from fmx.analyses.multiplicity.disagreement import Disagreement
 from fmx.analyses.trajectories import Batch, over_trajectories
-from fmx.arrays import Floats, Ints, ratio
+from fmx.arrays import Floats, Ints, ratio, run_starts
 from fmx.measures.distance_names import DECISIONS
 
 _CHUNK_CELLS = 1 << 15
@@ -70,7 +70,7 @@ def decision_rows(batch: Batch) -> Floats:
 
 def _sums(batch: Batch) -> _Sums:
     by_row = decision_rows(batch)
-    firsts = np.flatnonzero(np.diff(batch.group, prepend=-1))
+    firsts = run_starts(batch.group)
     sums = np.concatenate(
         [np.add.reduceat(by_row[:2], firsts, 2), np.fmax.reduceat(by_row[2:], firsts, 2)]
     )

@@ -20,7 +20,7 @@ from fmx.analyses.trajectories import (
 )
 from fmx.archive.store import Held
 from fmx.archive.study import Study
-from fmx.arrays import Floats, Ints, Mask, ratio
+from fmx.arrays import Floats, Ints, Mask, pair_count, ratio
 from fmx.measures.distance_names import DISTANCES, SCALED
 
 
@@ -151,7 +151,7 @@ class Disagreement:
     def pairs(self, kind: str, tally: Tally) -> pl.DataFrame:
         """Each pair's mean distance, and its share of trajectories above the threshold."""
         sizes = self.members[:, tally.groups].sum(0)
-        exists = np.arange(tally.totals.shape[1]) < (sizes * (sizes - 1) // 2)[:, None]
+        exists = np.arange(tally.totals.shape[1]) < pair_count(sizes)[:, None]
         wanted = (tally.n > 0) & np.isin(DISTANCES, self.distances)
         group, column, pair = np.nonzero(wanted[:, :, None] & exists[:, None, :])
         mean = ratio(tally.totals[group, pair, column], tally.n[group, column])

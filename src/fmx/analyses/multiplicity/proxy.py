@@ -12,7 +12,7 @@ from fmx.analyses.scoring import finished, fixed_mase
 from fmx.analyses.trajectories import Batch, over_trajectories, pair_members
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays
-from fmx.arrays import Floats, Ints, ratio
+from fmx.arrays import Floats, Ints, pair_count, ratio, run_starts
 from fmx.measures.distance_names import DISTANCES
 from fmx.measures.losses import point_error
 
@@ -49,7 +49,7 @@ def proxy_table(found: Disagreement, kinds: list[str]) -> pl.DataFrame:
     for kind in kinds:
         population = np.zeros(study.groups)
         for part in over_trajectories(study, found.compared, kind, _count, "Counting trajectories"):
-            population[part.groups] = part.rows * (sizes * (sizes - 1) // 2)[part.groups]
+            population[part.groups] = part.rows * pair_count(sizes)[part.groups]
         if (population > MOST_SAMPLES).any():
             study.notes.append(
                 f"The proxy check uses a seeded sample of about {MOST_SAMPLES:,} cases."
@@ -112,7 +112,7 @@ def _sample(kind: str, rates: Floats, best: Floats, batch: Batch) -> _Samples:
 
 def _draw(batch: Batch, rates: Floats) -> tuple[Ints, Ints]:
     """Rows and pairs: all of them, or a seeded draw without replacement at each group's rate."""
-    rows, pairs = np.bincount(batch.group), batch.sizes * (batch.sizes - 1) // 2
+    rows, pairs = np.bincount(batch.group), pair_count(batch.sizes)
     cases = rows * pairs
     seed = [batch.panel.setting.options.seed, batch.panel.series.start, int(batch.cells[0, 0])]
     rng = np.random.default_rng(seed)
@@ -132,7 +132,7 @@ def _correlations(samples: pl.DataFrame, kind: str, distances: list[str]) -> lis
     rounded = samples.with_columns(pl.exclude("group").round(11))
     ranks = rounded.with_columns(pl.exclude("group").rank().over("group"))
     group = ranks["group"].to_numpy()
-    first = np.flatnonzero(np.diff(group, prepend=-1))
+    first = run_starts(group)
 
     def correlation(a: str, b: str) -> Floats:
         pair = ranks.select(a, b)

@@ -13,7 +13,7 @@ from fmx.analyses.trajectories import (
     member_order,
 )
 from fmx.archive.catalog import BLOCK_VALUES
-from fmx.arrays import Floats, Ints
+from fmx.arrays import Floats, Ints, run_starts
 from fmx.measures.distance_names import DISTANCES, MARGIN
 
 TOP_ORIGINS, TOP_ORIGINS_A_SERIES = 1000, 10
@@ -76,7 +76,7 @@ def tally_trajectories(
 ) -> Tally:
     panel, thresholds = batch.panel, thresholds[batch.groups]
     found = compare_batch(kind, thresholds, lead, timing, batch)
-    first = np.flatnonzero(np.diff(batch.group, prepend=-1))
+    first = run_starts(batch.group)
     exists = np.arange(len(DISTANCES)) < (len(DISTANCES) if batch.cells.shape[1] > 1 else 1)
     above = found.largest > (thresholds + MARGIN)[batch.group if len(first) > 1 else 0]
     tally = Tally(

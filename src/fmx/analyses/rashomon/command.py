@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fmx.analyses.common import group_column, make_result, model_names, model_table, open_study
-from fmx.analyses.rashomon.membership import Membership, find_members, within_band
+from fmx.analyses.rashomon.membership import Membership, find_members, set_facts, within_band
 from fmx.analyses.rashomon.pairs import pairs_table, skill_table
 from fmx.analyses.scoring import Scoring, finished
 from fmx.archive.panel import Forecasts, Panel
@@ -41,31 +41,6 @@ def rashomon_result(study: Study, membership: Membership) -> Result:
         settings={"loss": membership.scoring.name},
         facts=partial(set_facts, study, membership),
     )
-
-
-def set_facts(study: Study, membership: Membership | None) -> dict[str, Any]:
-    """What a summary says about the set. Without a membership, all kept models are compared."""
-    members = study.kept if membership is None else membership.members
-    scored = study.kept if membership is None else membership.scored
-    sizes = members.sum(0)[scored.any(0)]
-    facts: dict[str, Any] = {
-        "selected": membership is not None,
-        "has_split": study.has_split,
-        "models": int(scored.any(1).sum()),
-        "groups": len(sizes),
-        "groups_with_ties": int((sizes > 1).sum()),
-        "members": float(np.median(sizes)) if study.options.per_series else int(sizes[0]),
-    }
-    if membership is None or study.options.per_series:
-        return facts
-    entry = membership.entry(study.options.absolute)[:, 0]
-    outside = np.flatnonzero(~members[:, 0] & ~np.isnan(entry))
-    facts["best"] = study.archive.models[int(np.nanargmin(membership.losses.selection[:, 0]))]
-    facts["best_loss"] = float(membership.best[0])
-    if len(outside):
-        model = outside[entry[outside].argmin()]
-        facts |= {"next": study.archive.models[model], "next_eps": float(entry[model])}
-    return facts
 
 
 def _models(study: Study, membership: Membership) -> pl.DataFrame:

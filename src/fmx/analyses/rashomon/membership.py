@@ -1,21 +1,22 @@
 """Who is tied: the models within eps of the best loss, or in the model confidence set."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from fmx.analyses.common import digest
 from fmx.analyses.rashomon.confidence import set_p_values
 from fmx.analyses.scoring import Losses, Scoring, choose_scoring, measure_losses
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study
-from fmx.arrays import Floats, Mask, ratio
+from fmx.arrays import Floats, Mask, relative
+from fmx.measures.losses import band_edge
 from fmx.wording import listing
 
 SWEEP = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
-_SLACK = 1e-12
 
 
 @dataclass
@@ -40,8 +41,7 @@ class Membership:
     @property
     def excess(self) -> Floats:
         """The relative eps at which each model enters."""
-        loss = self.losses.selection
-        return np.where(loss == self.best, 0.0, ratio(loss, self.best) - 1)
+        return relative(self.losses.selection, self.best) - 1
 
     def entry(self, absolute: bool) -> Floats:
         """The eps at which each model enters, as --eps counts it."""
@@ -59,8 +59,7 @@ def smallest(losses: Floats) -> Floats:
 
 
 def within_band(losses: Floats, eps: float, absolute: bool) -> Mask:
-    best = smallest(losses)
-    return losses <= (best + eps if absolute else best * (1 + eps)) * (1 + _SLACK)
+    return losses <= band_edge(smallest(losses), eps, absolute)
 
 
 def find_members(study: Study) -> Membership:
@@ -88,6 +87,31 @@ def find_members(study: Study) -> Membership:
     return membership
 
 
+def set_facts(study: Study, membership: Membership | None) -> dict[str, Any]:
+    """What a summary says about the set. Without a membership, all kept models are compared."""
+    members = study.kept if membership is None else membership.members
+    scored = study.kept if membership is None else membership.scored
+    sizes = members.sum(0)[scored.any(0)]
+    facts: dict[str, Any] = {
+        "selected": membership is not None,
+        "has_split": study.has_split,
+        "models": int(scored.any(1).sum()),
+        "groups": len(sizes),
+        "groups_with_ties": int((sizes > 1).sum()),
+        "members": float(np.median(sizes)) if study.options.per_series else int(sizes[0]),
+    }
+    if membership is None or study.options.per_series:
+        return facts
+    entry = membership.entry(study.options.absolute)[:, 0]
+    outside = np.flatnonzero(~members[:, 0] & ~np.isnan(entry))
+    facts["best"] = study.archive.models[int(np.nanargmin(membership.losses.selection[:, 0]))]
+    facts["best_loss"] = float(membership.best[0])
+    if len(outside):
+        model = outside[entry[outside].argmin()]
+        facts |= {"next": study.archive.models[model], "next_eps": float(entry[model])}
+    return facts
+
+
 def _note_identical(study: Study, losses: Floats) -> None:
     """Equal losses are rare, so forecasts are compared only where there are some."""
     if len({row.tobytes() for row in losses[study.kept.any(1)]}) == study.kept.any(1).sum():
@@ -106,8 +130,7 @@ def _digests(panel: Panel) -> Callable[[Forecasts], Arrays]:
     def measure(forecasts: Forecasts) -> Arrays:
         digests = np.zeros(forecasts.point.shape[:2], np.uint64)
         for model, values in enumerate(forecasts.point):
-            digest = hashlib.sha1((values[panel.common] + 0.0).data, usedforsecurity=False).digest()
-            digests[model, 0] = int.from_bytes(digest[:8])
+            digests[model, 0] = digest((values[panel.common] + 0.0).data)
         return {"digest": digests}
 
     return measure

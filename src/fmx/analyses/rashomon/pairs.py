@@ -4,7 +4,6 @@ Models with the same gaps form a *kind*, and a model is scored once against each
 archives have one or a few, so the work grows with the models rather than with their pairs.
 """
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -12,13 +11,20 @@ from functools import partial, reduce
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import group_column, model_names, model_table
+from fmx.analyses.common import (
+    any_left_out,
+    digest,
+    group_column,
+    long_table,
+    model_names,
+    model_table,
+)
 from fmx.analyses.rashomon.timeline import Timeline, line_up
 from fmx.analyses.scoring import Scoring, finished
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study
-from fmx.arrays import Floats, Ints, Mask, ratio
-from fmx.measures.pairwise import diebold_mariano, holm, loss_ratios, relative_skill, win_rate
+from fmx.arrays import Floats, Ints, Mask, ratio, relative
+from fmx.measures.pairwise import diebold_mariano, holm, relative_skill, win_rate
 from fmx.readers.source import VALIDATION
 from fmx.wording import count
 
@@ -50,7 +56,7 @@ def skill_table(study: Study, scoring: Scoring) -> pl.DataFrame:
     everyone = slice(0, len(skill))
     for shared in _share(study, scoring, None, _find_kinds(study, scoring), everyone, everyone):
         losses = shared.losses
-        ratios = loss_ratios(losses, losses.mT)
+        ratios = relative(losses, losses.mT)
         skill[:, shared.groups] = relative_skill(ratios).T
         rivals[:, shared.groups] = (~np.isnan(ratios)).sum(2).T - 1
     columns = {"relative_skill": skill, "rivals": rivals, "coverage": study.coverage}
@@ -59,17 +65,15 @@ def skill_table(study: Study, scoring: Scoring) -> pl.DataFrame:
 
 def pairs_table(study: Study, scoring: Scoring) -> pl.LazyFrame:
     timeline = line_up(study, partial(_cells, scoring), scoring.quantiles)
-    kinds, parts, untested = _find_kinds(study, scoring), [], 0
-    for tiles in _tiles(partial(_share, study, scoring, timeline, kinds), kinds, timeline.length):
-        rows = _pair_rows(study, tiles)
-        untested += int(rows["p_value"].is_nan().sum())
-        parts.append(study.archive.store.keep(rows.lazy(), int(rows.estimated_size())))
-    if untested:
+    kinds = _find_kinds(study, scoring)
+    runs = _tiles(partial(_share, study, scoring, timeline, kinds), kinds, timeline.length)
+    table = long_table(study, (_pair_rows(study, tiles) for tiles in runs))
+    if untested := table.select(pl.col("p_value").is_nan().sum()).collect().item():
         study.notes.append(
             f"No p-value for {count(untested, 'pair')}: they share too few origins to estimate"
             " the variance of their difference."
         )
-    return pl.concat(parts)
+    return table
 
 
 def _tiles(
@@ -88,7 +92,7 @@ def _tiles(
 def _pair_rows(study: Study, tiles: Iterable[Tile]) -> pl.DataFrame:
     tests = []
     for own, theirs in tiles:
-        ratios, groups = loss_ratios(own.losses, theirs.losses.mT), own.groups
+        ratios, groups = relative(own.losses, theirs.losses.mT), own.groups
         for model, kind in enumerate(theirs.kinds):
             later = slice(model + 1, None)
             gaps = (
@@ -116,7 +120,7 @@ def _pair_rows(study: Study, tiles: Iterable[Tile]) -> pl.DataFrame:
 
 
 def _find_kinds(study: Study, scoring: Scoring) -> Ints:
-    if (~study.kept & (study.coverage > 0)).any():
+    if any_left_out(study):
         study.notes.append("Pairs ignore --min-coverage: any two meet on the cells they share.")
     gaps = study.totals(partial(_gap_digests, scoring), "Finding gaps", scoring.quantiles)["gaps"]
     return np.unique(gaps.sum(1), return_inverse=True)[1]
@@ -152,7 +156,7 @@ def _merge(total: _Shared, part: _Shared) -> _Shared:
 def _cells(scoring: Scoring, panel: Panel) -> Mask:
     """Selection cells with a truth that anyone forecast, in the core or not."""
     cells = panel.known & (panel.grid.forecasters > 0) & ~np.isnan(scoring.divisor(panel))
-    if scoring.name == "wis" and panel.shared is not None:
+    if scoring.loss.needs_quantiles and panel.shared is not None:
         cells &= panel.shared.weights.sum(0)[:, None, None] > 0
     return cells if panel.side is None else cells & (panel.side == VALIDATION)
 
@@ -165,8 +169,7 @@ def _gap_digests(scoring: Scoring, panel: Panel) -> Callable[[Forecasts], Arrays
         gaps = np.isnan(scoring.errors(panel, forecasts)) & cells
         digests = np.zeros(gaps.shape[:2], np.uint64)
         for model, own in enumerate(gaps):
-            digest = hashlib.sha1(place + np.packbits(own).tobytes(), usedforsecurity=False)
-            digests[model, 0] = int.from_bytes(digest.digest()[:8])
+            digests[model, 0] = digest(place + np.packbits(own).tobytes())
         return {"gaps": digests}
 
     return measure

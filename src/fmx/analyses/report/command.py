@@ -1,15 +1,15 @@
 """`report`: every analysis of one study, gathered for a page."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 from fmx.analyses.common import make_result, open_study
-from fmx.analyses.ensemble.command import _check as check_smoothing
-from fmx.analyses.ensemble.command import ensemble_result
+from fmx.analyses.ensemble.command import Smoothing, ensemble_result
 from fmx.analyses.frontier.command import frontier_result
-from fmx.analyses.frontier.overall import MAX_ORIGINS, checked_measure
-from fmx.analyses.multiplicity.command import multiplicity_result
+from fmx.analyses.frontier.overall import checked_measure
+from fmx.analyses.multiplicity.command import Criteria, multiplicity_result
 from fmx.analyses.rashomon.command import rashomon_result
 from fmx.analyses.rashomon.membership import find_members
 from fmx.analyses.report.excerpts import fronts_table, smoothing_table
@@ -17,7 +17,6 @@ from fmx.analyses.report.invocation import command_words
 from fmx.analyses.select.command import PREFERENCES, select_result
 from fmx.analyses.volatility.command import volatility_result
 from fmx.errors import InputError
-from fmx.options import share
 from fmx.result import Result
 from fmx.wording import one_of
 
@@ -44,12 +43,9 @@ def report(
     """
     # Checked here, since further down a refusal only empties a section.
     one_of("--prefer", prefer, PREFERENCES)
-    checked_measure(realism, pool, MAX_ORIGINS)
-    check_smoothing(method, alpha, window, False, None, None)
-    thresholds: dict[str, Any] = {"tau": share("tau", tau)}
-    thresholds["tau_shape"] = share("tau-shape", tau_shape, 1)
+    checked_measure(realism, pool)
+    smoothing, criteria = Smoothing(method, alpha, window), Criteria.of(tau, tau_shape)
     fronts: dict[str, Any] = {"realism": realism, "pool": pool}
-    smoothing: dict[str, Any] = {"method": method, "alpha": alpha, "window": window}
 
     study = open_study(archive, options)
     membership = find_members(study) if study.has_truths else None
@@ -66,9 +62,17 @@ def report(
         except InputError as refusal:
             missing[name] = str(refusal)
 
-    compare = partial(multiplicity_result, study, membership, **thresholds)
-    gather("multiplicity", compare, "statistics", "decisions", "origins", "trajectories")
-    on_forecasts = cache(partial(compare, trajectory="forecast"))  # A third of the work.
+    compare = partial(multiplicity_result, study, membership)
+    gather(
+        "multiplicity",
+        partial(compare, criteria),
+        "statistics",
+        "decisions",
+        "origins",
+        "trajectories",
+    )
+    # A third of the work.
+    on_forecasts = cache(partial(compare, replace(criteria, trajectory=["forecast"])))
     gather("pairs", on_forecasts, "pairs")
     if membership is None:
         missing |= dict.fromkeys(("rashomon", "sweep", "frontier", "select"), _NO_TRUTHS)
@@ -82,7 +86,7 @@ def report(
     if "volatility" in missing:
         missing["ensemble"] = missing["volatility"]
     else:
-        gather("ensemble", partial(ensemble_result, study, **smoothing), "effect")
+        gather("ensemble", partial(ensemble_result, study, smoothing), "effect")
 
     if not results.keys() - {"pairs"}:
         raise InputError(missing["multiplicity"])
@@ -93,7 +97,8 @@ def report(
     }
     tables = {name: table for name, (needs, table) in excerpts.items() if needs in results}
 
-    own = {"prefer": prefer} | thresholds | fronts | smoothing
+    own = {"prefer": prefer, "tau": criteria.tau, "tau_shape": criteria.tau_shape} | fronts
+    own |= {"method": method, "alpha": alpha, "window": window}
     defaults = report.__kwdefaults__ or {}
     changed = {name: value for name, value in own.items() if value != defaults[name]}
     facts = {"results": results, "missing": missing, "command": command_words(study, changed)}

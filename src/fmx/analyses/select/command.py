@@ -9,15 +9,14 @@ import numpy as np
 import polars as pl
 
 from fmx.analyses.common import group_column, make_result, model_names, model_table, open_study
-from fmx.analyses.frontier.overall import MAX_ORIGINS, Choice, Frontier, checked_measure
+from fmx.analyses.frontier.overall import Choice, Frontier, checked_measure
 from fmx.analyses.multiplicity.disagreement import Disagreement
-from fmx.analyses.rashomon.command import set_facts
-from fmx.analyses.rashomon.membership import Membership, find_members, within_band
+from fmx.analyses.rashomon.membership import Membership, find_members, set_facts, within_band
 from fmx.analyses.trajectories import member_order, pair_members
 from fmx.analyses.volatility.sums import Meter, headline, quantiles_of, scored_levels
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study
-from fmx.arrays import Floats, Ints, Mask, ratio
+from fmx.arrays import Floats, Ints, Mask, pair_count, ratio
 from fmx.errors import InputError
 from fmx.measures.distance_names import DISTANCES
 from fmx.measures.fronts import Fronts, at
@@ -54,7 +53,7 @@ def select(
     Table: `models`, whose `pick` column marks it.
     """
     one_of("--prefer", prefer, PREFERENCES)
-    checked_measure(realism, pool, MAX_ORIGINS)
+    checked_measure(realism, pool)
     study = open_study(archive, options)
     study.require_truths("select")
     return select_result(study, find_members(study), prefer=prefer, realism=realism, pool=pool)
@@ -206,7 +205,7 @@ def _mean_distances(study: Study, members: Mask) -> Floats:
     found = Disagreement(study, members, np.full(study.groups, np.nan), 0.0, ["magnitude"])
     column = DISTANCES.index("magnitude")
     for tally in found.tallies("forecast") if sizes.max() > 1 else ():
-        pairs = (sizes * (sizes - 1) // 2)[tally.groups, None]
+        pairs = pair_count(sizes)[tally.groups, None]
         row, pair = np.nonzero(np.arange(tally.totals.shape[1]) < pairs)
         means = ratio(tally.totals[row, pair, column], tally.n[row, column])
         sums[:, tally.groups] = 0.0

@@ -1,6 +1,5 @@
 """`stretch`: widen each model's own forecasts, within a tolerance on its MSE."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -9,7 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import STUDY_OPTIONS, make_result, model_table, open_study
+from fmx.analyses.common import (
+    STUDY_OPTIONS,
+    any_left_out,
+    front_keys,
+    long_table,
+    make_result,
+    model_table,
+    open_study,
+)
 from fmx.analyses.frontier.points import overall_terms, scored_sides
 from fmx.analyses.stretch.factors import (
     NO_CHANGE,
@@ -17,7 +24,6 @@ from fmx.analyses.stretch.factors import (
     Factors,
     SavedFactors,
     factor_rows,
-    front_keys,
     read_factors,
     with_unused,
 )
@@ -25,12 +31,12 @@ from fmx.archive.export import export
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.store import Held
 from fmx.archive.study import Arrays, Study
-from fmx.arrays import Floats, Mask, ratio
+from fmx.arrays import Floats, Mask, ratio, relative
 from fmx.errors import InputError
 from fmx.measures import stretching
 from fmx.measures.realism import mse_and_w1
 from fmx.measures.stretching import MIN_ORIGINS, Stretch
-from fmx.result import Result
+from fmx.result import Result, Tables
 from fmx.wording import count
 
 OPTIONS = ("eps", *STUDY_OPTIONS)
@@ -49,14 +55,7 @@ def stretch(archive: Any, *, factors: Any = None, **options: Any) -> Result:
     study = open_study(archive, options, OPTIONS, needs_split=saved is None)
     if saved is None:
         study.require_truths("stretch")
-    result = stretch_result(study, factors=saved)
-    if isinstance(factors, str | os.PathLike):
-        result.paths = [*result.paths, os.fspath(factors)]
-    return result
-
-
-def stretch_result(study: Study, *, factors: pl.DataFrame | None = None) -> Result:
-    found = _fitted(study) if factors is None else _saved(study, factors)
+    found = _fitted(study) if saved is None else _saved(study, saved)
     store = study.archive.store
     held = {
         panel.series.start: store.hold(own, len(NUMBERS) * own.stretch.factor.nbytes)
@@ -66,12 +65,12 @@ def stretch_result(study: Study, *, factors: pl.DataFrame | None = None) -> Resu
 
     def long(rows: Callable[[Panel, _Outcome], pl.DataFrame]) -> pl.LazyFrame:
         frames = (rows(panel, own.get()) for panel, own in zip(study.panels(), outcomes()))
-        return pl.concat([store.keep(f.lazy(), int(f.estimated_size())) for f in frames])
+        return long_table(study, frames)
 
-    tables: dict[str, Callable[[], pl.DataFrame | pl.LazyFrame]] = {
+    tables: Tables = {
         "effect": lambda: _effect(study, outcomes()),
         "factors": lambda: with_unused(
-            long(lambda panel, own: factor_rows(study, panel, own.factors)), factors
+            long(lambda panel, own: factor_rows(study, panel, own.factors)), saved
         ),
         "fronts": lambda: long(partial(_front_rows, study)),
     }
@@ -80,9 +79,10 @@ def stretch_result(study: Study, *, factors: pl.DataFrame | None = None) -> Resu
         study,
         tables,
         uses=OPTIONS,
-        settings={"fitted": factors is None},
+        settings={"fitted": saved is None},
         facts=lambda: {"has_split": study.has_split},
         forecasts=lambda layout: export(study, layout, partial(_rewrite, held)),
+        saved=factors,
     )
 
 
@@ -104,7 +104,7 @@ def _fitted(study: Study) -> Iterator[tuple[Panel, Factors]]:
             f"Under {stretching.FEW_ORIGINS} validation origins, so held to a stricter test that"
             f" gains less: {count(few, 'front')}."
         )
-    if (~study.kept & (study.coverage > 0)).any():
+    if any_left_out(study):
         study.notes.append("Models that were left out are written unchanged.")
     for panel, arrays in study.by_model(_fit, "Fitting"):
         known = arrays.pop("known") & study.kept[:, panel.groups, None]
@@ -211,13 +211,11 @@ def _score(held: HeldFactors, panel: Panel) -> Callable[[Forecasts], Arrays]:
 
 def _with_changes(scores: dict[str, Floats]) -> dict[str, Floats]:
     """The scores in the tables' order, with the gain and the cost."""
-
-    def relative(name: str) -> Floats:
-        before, after = scores[f"{name}_before"], scores[f"{name}_after"]
-        return np.where(before == after, 1.0, ratio(after, before))
-
+    realism, mse = (
+        relative(scores[f"{n}_after"], scores[f"{n}_before"]) for n in ("realism", "mse")
+    )
     names = ("realism_before", "realism_after", "mse_before", "mse_after")
-    changes = {"realism_gain": 1 - relative("realism"), "mse_cost": relative("mse") - 1}
+    changes = {"realism_gain": 1 - realism, "mse_cost": mse - 1}
     return {name: scores[name] for name in names} | changes
 
 

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import model_names
+from fmx.analyses.common import (
+    front_keys,
+)
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
-from fmx.arrays import Ints, Mask
+from fmx.arrays import Mask
 from fmx.errors import InputError
 from fmx.measures.stretching import Stretch
 from fmx.readers.saved import read_saved
@@ -28,17 +30,6 @@ class Factors:
 
     stretch: Stretch
     known: Mask
-
-
-def front_keys(study: Study, panel: Panel, rows: Mask) -> tuple[dict[str, Any], tuple[Ints, ...]]:
-    """Key columns for a mask (model, series, horizon), and the index that orders values alike."""
-    series, horizon, model = np.nonzero(np.moveaxis(rows, 0, -1))
-    keys = {
-        "series": study.archive.series[panel.series].gather(series),
-        "horizon": panel.grid.horizons[horizon].astype(np.int64),
-        "model": model_names(study, model),
-    }
-    return keys, (model, series, horizon)
 
 
 def factor_rows(study: Study, panel: Panel, factors: Factors) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import polars as pl
 
 from fmx.analyses.common import (
     STUDY_OPTIONS,
+    long_table,
     make_result,
     model_names,
     model_table,
@@ -43,7 +44,7 @@ def volatility(archive: Any, **options: Any) -> Result:
 
 
 def volatility_result(study: Study) -> Result:
-    """Refuses a study for which `has_revisions` is false."""
+    """Refuses a study that has no revision to measure."""
     require_revisions(study)
     levels = scored_levels(study)
     models = cache(partial(_models, study))
@@ -189,15 +190,14 @@ def _level_sums(panel: Panel) -> Callable[[Forecasts], Arrays]:
 
 
 def _series(study: Study) -> pl.LazyFrame:
-    archive, frames = study.archive, []
     blocks = study.by_model(_sums, "Measuring series", bool(len(study.levels)))
-    for panel, sums in blocks:
-        figures = _figures(sums)
-        model, series = np.nonzero(study.kept[:, panel.groups] & study.in_use[panel.series])
-        order = np.lexsort((model, steadiest_first(figures)[model, series], series))
-        model, series = model[order], series[order]
-        keys = {"series": archive.series[panel.series].gather(series)}
-        keys["model"] = model_names(study, model)
-        frame = pl.DataFrame(keys | {k: values[model, series] for k, values in figures.items()})
-        frames.append(archive.store.keep(frame.lazy(), int(frame.estimated_size())))
-    return pl.concat(frames)
+    return long_table(study, (_series_rows(study, panel, _figures(sums)) for panel, sums in blocks))
+
+
+def _series_rows(study: Study, panel: Panel, figures: Arrays) -> pl.DataFrame:
+    model, series = np.nonzero(study.kept[:, panel.groups] & study.in_use[panel.series])
+    order = np.lexsort((model, steadiest_first(figures)[model, series], series))
+    model, series = model[order], series[order]
+    keys = {"series": study.archive.series[panel.series].gather(series)}
+    keys["model"] = model_names(study, model)
+    return pl.DataFrame(keys | {name: values[model, series] for name, values in figures.items()})

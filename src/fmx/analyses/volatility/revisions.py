@@ -5,7 +5,10 @@ from functools import partial, reduce
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import model_names
+from fmx.analyses.common import (
+    long_table,
+    model_names,
+)
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
 from fmx.arrays import Mask
@@ -22,19 +25,18 @@ def largest_revisions(study: Study) -> pl.LazyFrame:
     tasks = ((panel, study.kept[:, panel.groups]) for panel in study.panels())
     found = archive.runner.map(_in_panel, tasks, "Ranking revisions", len(archive.blocks))
 
-    def named(rows: pl.DataFrame) -> pl.LazyFrame:
-        rows = rows.with_columns(
+    def named(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(
             series=archive.series.gather(rows["series"]),
             model=model_names(study, rows["model"].to_numpy()),
             **{
                 key: archive.times(rows[key].to_numpy()) for key in ("time", "old_origin", "origin")
             },
         )
-        return archive.store.keep(rows.lazy(), int(rows.estimated_size()))
 
     if per_series:
-        return pl.concat(map(named, found))
-    return named(reduce(partial(_largest, False), found))
+        return long_table(study, map(named, found))
+    return named(reduce(partial(_largest, False), found)).lazy()
 
 
 def _largest(per_series: bool, *frames: pl.DataFrame) -> pl.DataFrame:

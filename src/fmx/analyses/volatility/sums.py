@@ -23,11 +23,6 @@ def scored_levels(study: Study) -> Floats:
     return study.levels
 
 
-def has_revisions(study: Study) -> bool:
-    """Whether `volatility` has anything to measure."""
-    return any(study.map(_has_revisions, "Finding revisions"))
-
-
 def _has_revisions(panel: Panel) -> bool:
     return bool(
         Revisions(panel.common & panel.measuring, panel.previous, panel.truth).revised.any()
@@ -49,7 +44,7 @@ def require_overlap(study: Study) -> None:
 
 
 def require_revisions(study: Study) -> None:
-    if not has_revisions(study):
+    if not any(study.map(_has_revisions, "Finding revisions")):
         require_overlap(study)
         side = "test " * study.has_split
         raise InputError(
