@@ -125,9 +125,12 @@ def index(
     return catalog, slices
 
 
+_PADDING = r"(^|[^\w.])0+(\d)|(\d)\.0$"  # Zeros after a decimal point change the number.
+
+
 def _look_alikes(names: pl.Series) -> list[str]:
     """Names that differ only in letter case, or as 06, 6 and 6.0 do."""
-    folded = names.cast(pl.String).str.to_lowercase().str.replace_all(r"\b0+(\d)|(\d)\.0$", "$1$2")
+    folded = names.cast(pl.String).str.to_lowercase().str.replace_all(_PADDING, "$1$2$3")
     return names.filter(folded.is_duplicated()).to_list()
 
 
