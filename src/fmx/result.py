@@ -61,7 +61,11 @@ class Result:
         """A table as a lazy frame, for one that may be too long for memory."""
         name = one_of(f"{self.command} table", name or self.tables[0], self.tables)
         if name not in self._computed:
-            self._computed[name] = without_nan(self._tables[name]().lazy())
+            table = self._tables[name]()
+            rows = without_nan(table.lazy())
+            self._computed[name] = (
+                rows.collect().lazy() if isinstance(table, pl.DataFrame) else rows
+            )
         return self._computed[name]
 
     @property

@@ -1,8 +1,10 @@
 """The four statistics of disagreement, at the pointwise, horizon and temporal levels."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,7 +23,9 @@ from fmx.analyses.trajectories import (
 from fmx.archive.store import Held
 from fmx.archive.study import Study
 from fmx.arrays import Floats, Ints, Mask, pair_count, ratio
-from fmx.measures.distance_names import DISTANCES, SCALED
+from fmx.measures.distance_names import DISTANCES, SCALED, TRAJECTORIES
+
+_POINTWISE, _HORIZON, _TEMPORAL = range(3)
 
 
 class Disagreement:
@@ -93,60 +97,36 @@ class Disagreement:
         return member_order(self.members), self.members.sum(0) > 1
 
     def statistics(self, kinds: list[str]) -> pl.DataFrame:
-        """Rows in their final order, with a `group` column."""
-        frames = []
+        """Rows in their final order, with a `group` column. Names are put in last, once sorted."""
+        by_horizon = []
         pointwise: list[Tally] = []
         for horizons, tally in self.gap_tallies():
-            frames.append(self._rows(tally, self.tau[tally.groups, None], 1, horizon=horizons))
-            pointwise = list(merged([*pointwise, tally.pooled()]))
-            if len(pointwise) > 1:
-                frames.append(self._rows(pointwise[0], self.tau[pointwise.pop(0).groups, None], 0))
-        frames += [self._rows(tally, self.tau[tally.groups, None], 0) for tally in pointwise]
+            by_horizon.append(_figures(tally, self.tau[tally.groups, None], _HORIZON, horizons))
+            pointwise[-1:] = merged([*pointwise[-1:], tally.pooled()])
+        parts = [_figures(t, self.tau[t.groups, None], _POINTWISE) for t in pointwise]
+        parts += by_horizon
+        wanted = np.isin(DISTANCES, self.distances)
         for kind in kinds:
+            section = _TEMPORAL + TRAJECTORIES.index(kind)
             for tally in self.tallies(kind):
-                rows = self._rows(tally, self.thresholds[tally.groups], 2, kind)
-                frames.append(rows.filter(pl.col("distance").is_in(self.distances)))
-        rows = pl.concat(frames).sort("group", "level", maintain_order=True)
-        return rows.with_columns(
-            pl.col("level").replace_strict([0, 1, 2], ["pointwise", "horizon", "temporal"])
-        )
+                chosen = replace(tally, n=tally.n * wanted)
+                parts.append(_figures(chosen, self.thresholds[tally.groups], section))
 
-    def _rows(
-        self,
-        tally: Tally,
-        tau: Floats,
-        level: int,
-        kind: str | None = None,
-        horizon: Ints | None = None,
-    ) -> pl.DataFrame:
-        group, column = np.nonzero(tally.n)
-        n, tau = tally.n[group, column], np.broadcast_to(tau, tally.n.shape)[group, column]
-        judged = np.where(np.isnan(tau), np.nan, 1.0)
-        rows = pl.DataFrame(
-            {
-                "group": tally.groups[group],
-                "distance": pl.Series(DISTANCES).gather(column)
-                if kind
-                else pl.repeat("gap", len(n), eager=True),
-                "range": tally.largest_total[group, column] / n,
-                "diameter": tally.totals.max(1)[group, column] / n,
-                "ambiguity": judged * tally.largest_over[group, column] / n,
-                "discrepancy": judged * tally.over.max(1)[group, column] / n,
-                "tau": tau,
-                "n": n,
-            }
-            | self.pair_names(tally.groups[group], _rounded(tally.totals).argmax(1)[group, column])
-        )
-        return rows.select(
-            "group",
-            pl.lit(level).alias("level"),
-            pl.lit(kind, pl.String).alias("trajectory"),
-            "distance",
-            (pl.lit(None, pl.Int64) if horizon is None else pl.Series(horizon[column])).alias(
-                "horizon"
+        order = np.argsort(np.concatenate([part["group"] for part in parts]), kind="stable")
+        rows = {
+            name: np.concatenate([p.pop(name) for p in parts])[order] for name in list(parts[0])
+        }
+        group, section, label, pair = (rows.pop(k) for k in ("group", "section", "label", "pair"))
+        labels = {
+            "group": group,
+            "level": pl.Series(["pointwise", "horizon", *["temporal"] * 3]).gather(section),
+            "trajectory": pl.Series([None, None, *TRAJECTORIES]).gather(section),
+            "distance": pl.Series([*DISTANCES, "gap"]).gather(
+                np.where(section < _TEMPORAL, -1, label)
             ),
-            pl.exclude("group", "distance"),
-        )
+            "horizon": pl.Series(label).set(pl.Series(section != _HORIZON), None),
+        }
+        return pl.DataFrame(labels | rows | self.pair_names(group, pair))
 
     def pairs(self, kind: str, tally: Tally) -> pl.DataFrame:
         """Each pair's mean distance, and its share of trajectories above the threshold."""
@@ -169,6 +149,27 @@ class Disagreement:
                 ),
             }
         )
+
+
+def _figures(
+    tally: Tally, tau: Floats, section: int, horizons: Ints | None = None
+) -> dict[str, Any]:
+    """The statistics of each group and column that has any cases. `label` says which column."""
+    group, column = at = np.nonzero(tally.n)
+    n, tau = tally.n[at], np.broadcast_to(tau, tally.n.shape)[at]
+    judged = np.where(np.isnan(tau), np.nan, n)
+    return {
+        "group": tally.groups[group],
+        "section": np.full(len(n), section, np.uint8),
+        "label": column if horizons is None else horizons[column],
+        "pair": _rounded(tally.totals).argmax(1)[at],
+        "range": tally.largest_total[at] / n,
+        "diameter": tally.totals.max(1)[at] / n,
+        "ambiguity": tally.largest_over[at] / judged,
+        "discrepancy": tally.over.max(1)[at] / judged,
+        "tau": tau,
+        "n": n,
+    }
 
 
 def _rounded(values: Floats) -> Ints:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from fmx.output.summaries.rashomon import describe_set
 from fmx.output.terminal import Column, bullets, line, name, strong, table
-from fmx.output.text import cell, number, percent
+from fmx.output.text import cell, number, percent, unitless
 from fmx.result import Result
 
 _SCALED = ("magnitude", "increment", "volatility")
@@ -23,11 +23,9 @@ def summary(result: Result) -> Iterator[RenderableType]:
         return
     yield line(describe_scope(result))
     yield bullets(findings(result))
-    temporal = _typical(result, "statistics", ["level", "trajectory", "distance"]).filter(
-        level="temporal"
-    )
+    temporal = _typical(result, "statistics", ["trajectory", "distance"], level="temporal")
     if temporal.height:
-        yield _distance_table(temporal)
+        yield _distance_table(temporal, result.facts["scaled"])
         unit = "in units of each series' scale" if result.facts["scaled"] else "in the data's units"
         yield line(
             (
@@ -38,9 +36,7 @@ def summary(result: Result) -> Iterator[RenderableType]:
         )
     lead = result.settings["distance"][0]
     origins = result.table("origins").drop_nulls(["model_a", lead])
-    for row in (
-        origins.sort(lead, descending=True, maintain_order=True).head(1).iter_rows(named=True)
-    ):
+    for row in origins.filter(pl.col(lead) == pl.col(lead).max()).head(1).iter_rows(named=True):
         yield line(
             *(
                 strong("Look first"),
@@ -50,7 +46,7 @@ def summary(result: Result) -> Iterator[RenderableType]:
                 name(cell(row["origin"])),
             ),
             *(", where ", name(row["model_a"]), " and ", name(row["model_b"])),
-            f" are {_distance(lead, row[lead])} apart in {lead}.",
+            f" are {_distance(lead, row[lead], result.facts['scaled'])} apart in {lead}.",
         )
 
 
@@ -62,8 +58,7 @@ def describe_scope(result: Result) -> str:
 def findings(result: Result) -> list[Text]:
     """What they disagree on, in plain words."""
     decided = dict(_typical(result, "decisions", ["measure"]).select("measure", "mean").rows())
-    statistics = _typical(result, "statistics", ["level", "trajectory", "distance"])
-    gap = statistics.filter(level="pointwise").row(0, named=True)
+    gap = _typical(result, "statistics", ["level"], level="pointwise").row(0, named=True)
     found = []
     if decided.get("contested") is not None:
         found.append(
@@ -101,25 +96,32 @@ def findings(result: Result) -> list[Text]:
     return found
 
 
-def _typical(result: Result, table_name: str, keys: list[str]) -> pl.DataFrame:
+def _typical(result: Result, table_name: str, keys: list[str], **only: str) -> pl.DataFrame:
     """The table itself, or under --per-series its medians over the series that have ties."""
     rows = result.table(table_name)
     if not result.settings["per_series"]:
-        return rows
-    tied = result.table("statistics").filter(pl.col("model_a").is_not_null(), level="pointwise")
-    rows = rows.join(tied, on="series", how="semi", maintain_order="left")
-    return rows.group_by(keys, maintain_order=True).agg(pl.selectors.float().median())
+        return rows.filter(True, **only)
+    alone = result.scan("statistics").filter(pl.col("model_a").is_null(), level="pointwise")
+    tied = rows.lazy().filter(
+        ~pl.col("series").is_in(alone.select("series").collect()["series"].implode())
+    )
+    medians = pl.selectors.by_name(
+        "mean", "range", "diameter", "ambiguity", require_all=False
+    ).median()
+    return tied.filter(True, **only).group_by(keys, maintain_order=True).agg(medians).collect()
 
 
-def _distance(distance: str, value: float | None) -> str:
-    return number(value) if distance in _SCALED else percent(value)
+def _distance(distance: str, value: float | None, scaled: bool) -> str:
+    if distance not in _SCALED:
+        return percent(value)
+    return unitless(value) if scaled else number(value)
 
 
-def _distance_table(temporal: pl.DataFrame) -> RenderableType:
+def _distance_table(temporal: pl.DataFrame, scaled: bool) -> RenderableType:
     kinds = temporal["trajectory"].unique(maintain_order=True)
     rows: dict[str, dict[str, str]] = {}
     for row in temporal.iter_rows(named=True):
-        pair = [_distance(row["distance"], row[key]) for key in ("range", "diameter")]
+        pair = [_distance(row["distance"], row[key], scaled) for key in ("range", "diameter")]
         rows.setdefault(row["distance"], {"distance": row["distance"]})[row["trajectory"]] = (
             "{:>6} / {:>6}".format(*pair)
         )
