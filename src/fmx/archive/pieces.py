@@ -67,7 +67,8 @@ def cut(part: Slice, catalog: Catalog, keys: tuple[str, ...], store: Store) -> l
 
 def _read_truths(part: Slice) -> pl.DataFrame:
     frame = part.collect(part.frame.select("series", "time", "truth"))
-    frame = frame.filter(pl.col("series").is_not_null() & pl.col("truth").is_finite())
+    usable = frame["series"].is_not_null() & frame["truth"].is_finite().fill_null(False)
+    frame = frame if usable.all() else frame.filter(usable)
     if frame["time"].has_nulls():
         raise InputError(f"{part.name}: a truth has an empty time. Fill it in or remove the row.")
     return frame

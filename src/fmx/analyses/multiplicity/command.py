@@ -140,7 +140,7 @@ def _chosen(option: str, given: Names, known: Sequence[str]) -> list[str]:
 
 def _by_series(study: Study, table: pl.DataFrame) -> pl.DataFrame:
     """Order a table by its `group` column, and put the series' names in its place."""
-    rows = table.sort("group", maintain_order=True)
+    rows = table if table["group"].is_sorted() else table.sort("group", maintain_order=True)
     named = {} if "series" in rows.columns else group_column(study, rows["group"].to_numpy())
     return rows.select(*(values.alias(name) for name, values in named.items()), pl.exclude("group"))
 
