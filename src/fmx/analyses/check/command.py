@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fmx.analyses.check.figures import FIGURES, Evidence, Figure
+from fmx.analyses.check.figures import FIGURES, WITHOUT_TRUTHS, Evidence, Figure
 from fmx.analyses.check.rules import MEMBER, Baseline, Limits, read_baseline, read_limits
 from fmx.analyses.common import group_column, make_result, model_names, open_study
 from fmx.analyses.frontier.overall import checked_measure
 from fmx.analyses.multiplicity.command import Criteria
-from fmx.analyses.rashomon.membership import find_members, set_facts
+from fmx.analyses.rashomon.membership import Membership, find_members, set_facts, within_band
+from fmx.analyses.scoring import FIXED_MASE, Losses
+from fmx.archive.study import Study
 from fmx.arrays import Floats, Mask
 from fmx.errors import InputError
 from fmx.options import share
@@ -61,8 +63,8 @@ def check(
     study = open_study(archive, options)
     models = study.archive.models
     named = None if model is None else models.index(one_of("model", model, models))
-    study.require_truths("check")
-    membership = find_members(study)
+    wanted = {limit.name for limit in limits} | set(earlier.figures["name"] if earlier else ())
+    membership = find_members(study) if study.has_truths else _unranked(study, model, wanted)
     settings |= {"loss": membership.scoring.name, "split": study.has_split}
     rows: list[pl.DataFrame] = []
     result = make_result(
@@ -70,11 +72,10 @@ def check(
         study,
         {"checks": lambda: pl.concat(rows)},
         settings=settings,
-        facts=lambda: set_facts(study, membership),
+        facts=lambda: set_facts(study, membership if study.has_truths else None),
         saved=earlier and earlier.path,
     )
 
-    wanted = {limit.name for limit in limits} | set(earlier.figures["name"] if earlier else ())
     judge = _Judge(Evidence(study, membership, named, settings, wanted))
     if earlier:
         earlier.require_settings(result.settings)
@@ -87,6 +88,20 @@ def check(
     elif settings["tolerance"]:
         study.notes.append("--tolerance has no effect without --baseline.")
     return result
+
+
+def _unranked(study: Study, model: str | None, wanted: set[str]) -> Membership:
+    """A live feed's models, all level, if the rules can be judged without truths."""
+    if needy := ["--model"] * (model is not None) + sorted(wanted - set(WITHOUT_TRUTHS)):
+        where = " in the validation cells" * bool(study.counts["scored"])
+        raise InputError(
+            f"{needy[0]} needs truths, and no forecast{where} has one. Add a truth column or pass"
+            f" --truth. Without them, check can limit {listing(WITHOUT_TRUTHS)}, for all models or"
+            " for those in --models."
+        )
+    study.notes.append("With no truths, each limit holds for all models, and the worst is shown.")
+    level = np.where(study.kept, 0.0, np.nan)
+    return Membership(FIXED_MASE, Losses(level, level, level), study.kept)
 
 
 class _Judge:
@@ -106,6 +121,7 @@ class _Judge:
             figure, bound, limit = FIGURES["excess"], "max", options.eps
             value = found.own(found.membership.entry(options.absolute))
         passed = found.own(found.membership.members) == 1
+        self._require_power(passed)
         rows = self._rows(MEMBER, figure, bound, value, np.full(len(value), limit), passed)
         return rows.with_columns(loss=FIGURES["loss"].value(found)[self.judged])
 
@@ -115,6 +131,8 @@ class _Judge:
         expected = self.judged & ~np.isnan(limit) & ~(self.left_out & figure.own)
         if figure.compares:
             self._require_rivals(name, expected)
+        if not self.study.has_truths:
+            self.evidence.judge_worst(name, bound)
         value = figure.value(self.evidence)
         if (missing := expected & ~np.isfinite(value)).any():
             raise InputError(
@@ -167,6 +185,19 @@ class _Judge:
             raise InputError(
                 f"{rule} compares models, and only one is scored{self._where(alone)}. Add the"
                 " candidates to the archive, or check --models and --min-coverage."
+            )
+
+    def _require_power(self, passed: Mask) -> None:
+        """A confidence set that could hardly have ruled the model out does not vouch for it."""
+        found, options = self.evidence, self.study.options
+        if found.membership.few_batches is None or "excess" in found.wanted:
+            return
+        near = within_band(found.membership.losses.selection, options.eps, options.absolute)
+        if (unproven := passed & found.membership.few_batches & (found.own(near) != 1)).any():
+            raise InputError(
+                f"{found.settings['model']} is not within --eps of the best{self._where(unproven)},"
+                " and there are too few origins for the confidence set to rule out even a poor"
+                " model. Use --rule band, add a limit such as --max excess=10%, or add origins."
             )
 
     def _where(self, groups: Mask) -> str:

@@ -33,6 +33,7 @@ REVISIONS = {
     "revision_autocorr": "targets with three forecasts or more, whose revisions vary",
 }
 """Each figure, and what it needs."""
+WITHOUT_TRUTHS = ("sfpc", "masc", "rmssc", "flip_flop", "revision_autocorr")
 
 
 @dataclass
@@ -54,6 +55,11 @@ class Evidence:
     def model(self) -> Ints:
         """(group,): whose own figures are judged."""
         return self.best if self.named is None else np.full(self.study.groups, self.named)
+
+    def judge_worst(self, name: str, bound: str) -> None:
+        """Without truths no model is the best, so the one nearest to failing answers for all."""
+        values = self.volatility[name] * (1 if bound == "max" else -1)
+        self.model = np.where(self.study.kept, np.nan_to_num(values, nan=-1e300), -np.inf).argmax(0)
 
     def lowest_loss(self, among: Mask, sign: int = 1) -> Ints:
         losses = np.where(among, sign * self.membership.losses.selection, np.inf)

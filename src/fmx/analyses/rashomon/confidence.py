@@ -15,8 +15,10 @@ from fmx.measures import confidence
 from fmx.wording import count
 
 
-def set_p_values(study: Study, scoring: Scoring, scored: Mask) -> Floats:
-    """(model, group). NaN for a model that is not scored, and for a series that is too short."""
+def set_p_values(study: Study, scoring: Scoring, scored: Mask) -> tuple[Floats, Mask]:
+    """(model, group), NaN for a model that is not scored and for a series that is too short; and
+    the groups with too few batches to rule much out.
+    """
     if not 0.01 <= study.options.level < 1:
         raise InputError(
             f"--level is {study.options.level:g}. Give from 0.01 to under 1, such as 0.1."
@@ -32,7 +34,7 @@ def set_p_values(study: Study, scoring: Scoring, scored: Mask) -> Floats:
             summed = confidence.batch_losses(losses[models], number)
             p_values[models, group] = confidence.confidence_p_values(summed, flips(number))
     _explain(study, np.asarray(scored.any(0)), origins, overlaps, batches)
-    return p_values
+    return p_values, batches < confidence.PLENTY_OF_BATCHES
 
 
 def _observations(study: Study, scoring: Scoring) -> Iterator[tuple[int, Floats, int]]:

@@ -28,6 +28,8 @@ class Membership:
     members: Mask
     p_values: Floats | None = None
     """Under --rule mcs."""
+    few_batches: Mask | None = None
+    """(group,), under --rule mcs: even a poor model can stay in the set."""
 
     @property
     def scored(self) -> Mask:
@@ -67,9 +69,9 @@ def find_members(study: Study) -> Membership:
     losses = measure_losses(study, scoring)
     options = study.options
     if options.rule == "mcs":
-        p_values = set_p_values(study, scoring, ~np.isnan(losses.selection))
+        p_values, few = set_p_values(study, scoring, ~np.isnan(losses.selection))
         losses.selection = np.where(np.isnan(p_values), np.nan, losses.selection)
-        membership = Membership(scoring, losses, p_values >= options.level, p_values)
+        membership = Membership(scoring, losses, p_values >= options.level, p_values, few)
     else:
         members = within_band(losses.selection, options.eps, options.absolute)
         membership = Membership(scoring, losses, members)
@@ -106,6 +108,8 @@ def set_facts(study: Study, membership: Membership | None) -> dict[str, Any]:
     outside = np.flatnonzero(~members[:, 0] & ~np.isnan(entry))
     facts["best"] = study.archive.models[int(np.nanargmin(membership.losses.selection[:, 0]))]
     facts["best_loss"] = float(membership.best[0])
+    if membership.few_batches is not None and membership.few_batches[0]:
+        facts["unproven_excess"] = float(membership.excess[members].max())
     if len(outside):
         model = outside[entry[outside].argmin()]
         facts |= {"next": study.archive.models[model], "next_eps": float(entry[model])}

@@ -16,6 +16,7 @@ from fmx.analyses.common import (
     open_study,
 )
 from fmx.analyses.trajectories import revision_chains
+from fmx.analyses.volatility.caveats import note_caveats
 from fmx.analyses.volatility.revisions import largest_revisions
 from fmx.analyses.volatility.sums import (
     Meter,
@@ -46,6 +47,7 @@ def volatility(archive: Any, **options: Any) -> Result:
 def volatility_result(study: Study) -> Result:
     """Refuses a study that has no revision to measure."""
     require_revisions(study)
+    note_caveats(study)
     levels = scored_levels(study)
     models = cache(partial(_models, study))
     tables: Tables = {

@@ -39,7 +39,8 @@ def require_overlap(study: Study) -> None:
     if not any(study.map(_has_overlap, "Finding revisions")):
         raise InputError(
             "The forecast windows do not overlap: no target is forecast from two origins, so"
-            " nothing is revised. Use two or more origins, fewer steps apart than the horizon."
+            " nothing is revised. Use two or more origins, fewer steps apart than the horizon"
+            " (in Nixtla, step_size under h)."
         )
 
 
