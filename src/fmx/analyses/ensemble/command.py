@@ -12,6 +12,7 @@ from fmx.analyses.common import STUDY_OPTIONS, make_result, model_table, open_st
 from fmx.analyses.ensemble import tuning
 from fmx.analyses.ensemble.alphas import alphas_table, read_alphas
 from fmx.analyses.ensemble.effect import Recipe, central_interval, compare, measure_effect, rewrite
+from fmx.analyses.volatility.caveats import note_caveats
 from fmx.analyses.volatility.sums import (
     require_overlap,
     scored_levels,
@@ -95,6 +96,7 @@ def ensemble(
 def ensemble_result(study: Study, asked: Smoothing) -> Result:
     """To tune, the study must have a split."""
     require_overlap(study)
+    note_caveats(study)
     scored_levels(study)
     if asked.window is not None and asked.method not in _WITH_WINDOW:
         study.notes.append("--window bears only on the mean and median methods.")
