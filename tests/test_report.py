@@ -251,7 +251,7 @@ def test_mistakes_are_refused_before_the_archive_is_read(arguments, phrase):
 @pytest.mark.parametrize("arguments", [["report", "-o", "a.html"], ["frontier", "--plot", "a.png"]])
 def test_a_missing_extra_is_refused_before_the_archive_is_read(monkeypatch, arguments):
     monkeypatch.setattr(vega, "find_spec", lambda name: None)
-    assert_refused(cli(*arguments, "no-such-archive.parquet"), "forecast-multiplicity[report]")
+    assert_refused(cli(*arguments, "no-such-archive.parquet"), 'pip install ".[report]"')
 
 
 def test_the_script_is_bundled_here_if_no_process_can(monkeypatch):

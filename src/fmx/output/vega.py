@@ -8,16 +8,14 @@ from functools import cache
 from importlib.util import find_spec
 from typing import IO
 
-from fmx.errors import InputError
+from fmx.errors import missing_extra
 
 _BUNDLE = "import sys, vl_convert; sys.stdout.buffer.write(vl_convert.javascript_bundle().encode())"
 
 
 def require_extra(what: str) -> None:
     if not all(map(find_spec, ("altair", "jinja2", "vl_convert"))):
-        raise InputError(
-            f"{what} needs the report extra. Run: pip install 'forecast-multiplicity[report]'"
-        )
+        raise missing_extra("report", what)
 
 
 @cache
