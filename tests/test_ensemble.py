@@ -15,7 +15,7 @@ from helpers import (
 from revision_layouts import quantile_archive
 
 import fmx
-from fmx.analyses.ensemble import tuning as ensemble_tuning
+from fmx.analyses.ensemble import tuning
 from fmx.archive import catalog
 from fmx.measures.smoothing import METHODS
 from fmx.measures.tuning import priority_sample
@@ -147,8 +147,8 @@ def test_tables_do_not_depend_on_threads_or_memory():
 
 
 def test_a_large_archive_is_tuned_on_a_seeded_sample_of_its_latest_origins(monkeypatch):
-    monkeypatch.setattr(ensemble_tuning, "SAMPLE_VALUES", 500)
-    monkeypatch.setattr(ensemble_tuning, "SERIES_VALUES", 75)
+    monkeypatch.setattr(tuning, "SAMPLE_VALUES", 500)
+    monkeypatch.setattr(tuning, "SERIES_VALUES", 75)
     archive = fmx.load(random_archive(series=30, origins=60, models=1))
     result = fmx.ensemble(archive, tune=True)
     assert "sample of 6 of 30 series" in str(result.notes) and "last 15" in str(result.notes)

@@ -104,6 +104,19 @@ def test_saved_factors_continue_on_later_forecasts(archive, tmp_path, suffix):
     assert "no truths" in cli("stretch", feed, "--factors", saved).stdout
 
 
+def test_saved_factors_find_names_that_a_spreadsheet_would_run(archive, tmp_path):
+    archive = archive.with_columns(
+        pl.col("series").replace({"s0": "@home"}), pl.col("model").replace({"m0": "=best"})
+    )
+    archive.write_parquet(path := tmp_path / "a.parquet")
+    saved = tmp_path / "f.csv"
+    assert cli("stretch", path, "--save-factors", saved).exit_code == 0
+    assert "'=best" in saved.read_text()
+    fitted, applied = fmx.stretch(path), fmx.stretch(path, factors=saved)
+    assert_same(points(applied), points(fitted))
+    assert applied.table("factors").height == fitted.table("factors").height
+
+
 def test_factors_carry_on_from_one_batch_to_the_next(archive):
     def batch(first, last):
         return archive.filter(pl.col("origin").is_between(first, last))

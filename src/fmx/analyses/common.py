@@ -179,3 +179,14 @@ def any_left_out(study: Study) -> bool:
 def digest(content: bytes | memoryview) -> int:
     """64 bits that tell different contents apart."""
     return int.from_bytes(hashlib.sha1(content, usedforsecurity=False).digest()[:8])
+
+
+def as_named(study: Study, saved: pl.DataFrame) -> pl.DataFrame:
+    """Undo the apostrophe that a CSV table puts before a name that a spreadsheet would run."""
+    known = {"model": pl.Series(study.archive.models), "series": study.archive.series}
+    for key in known.keys() & saved.columns:
+        name, names = pl.col(key), known[key].implode()
+        bare = name.str.strip_prefix("'")
+        escaped = bare.is_in(names) & ~name.is_in(names)
+        saved = saved.with_columns(pl.when(escaped).then(bare).otherwise(name))
+    return saved

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import model_names
+from fmx.analyses.common import as_named, model_names
 from fmx.archive.study import Study
 from fmx.arrays import Floats
 from fmx.errors import InputError
@@ -58,13 +58,17 @@ def read_alphas(study: Study, given: Any) -> Floats:
             raise InputError(f"{source} has {problem} for {where}. {way}")
 
     known = {"model": pl.Series(archive.models), "series": archive.series}
-    places = rows.select(
-        *(_position(key, known[key]) for key in keys),
-        pl.col("horizon").replace_strict(
-            archive.horizons, range(len(archive.horizons)), default=None
-        ),
-        "alpha",
-    ).drop_nulls()
+    places = (
+        as_named(study, rows)
+        .select(
+            *(_position(key, known[key]) for key in keys),
+            pl.col("horizon").replace_strict(
+                archive.horizons, range(len(archive.horizons)), default=None
+            ),
+            "alpha",
+        )
+        .drop_nulls()
+    )
     if places.is_empty():
         raise InputError(
             f"{source} has no alpha for this archive's {' and '.join(keys)} names and horizons."
@@ -85,10 +89,7 @@ def _frame(given: Any) -> pl.DataFrame:
 
 
 def _position(key: str, names: pl.Series) -> pl.Expr:
-    """In CSV, a name that a spreadsheet would run was saved behind an apostrophe."""
-    spellings = (pl.col(key), pl.col(key).str.strip_prefix("'"))
-    numbers = pl.int_range(len(names), eager=True)
-    return pl.coalesce(name.replace_strict(names, numbers, default=None) for name in spellings)
+    return pl.col(key).replace_strict(names, pl.int_range(len(names), eager=True), default=None)
 
 
 def _note_gaps(study: Study, missing: Any) -> None:

@@ -11,6 +11,7 @@ import polars as pl
 from fmx.analyses.common import (
     STUDY_OPTIONS,
     any_left_out,
+    as_named,
     front_keys,
     long_table,
     make_result,
@@ -55,6 +56,8 @@ def stretch(archive: Any, *, factors: Any = None, **options: Any) -> Result:
     study = open_study(archive, options, OPTIONS, needs_split=saved is None)
     if saved is None:
         study.require_truths("stretch")
+    else:
+        saved = as_named(study, saved)
     found = _fitted(study) if saved is None else _saved(study, saved)
     store = study.archive.store
     held = {
