@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 import fmx
-from fmx.analyses.multiplicity import proxy as multiplicity_proxy
+from fmx.analyses.multiplicity import proxy
 
 STATISTICS = ["range", "diameter", "ambiguity", "discrepancy"]
 EVERYONE = {"eps": 1000}
@@ -93,7 +93,7 @@ def test_proxy_matches_scipy(known):
 def test_a_large_proxy_check_is_sampled_and_says_so(monkeypatch):
     archive = fmx.load(random_archive(models=12, origins=40))
     whole = fmx.multiplicity(archive, trajectory="forecast", **EVERYONE).table("proxy")
-    monkeypatch.setattr(multiplicity_proxy, "MOST_SAMPLES", 2000)
+    monkeypatch.setattr(proxy, "MOST_SAMPLES", 2000)
     result = fmx.multiplicity(archive, trajectory="forecast", **EVERYONE)
     assert set(result.table("proxy")["n"]) <= {2000, 2001} and set(whole["n"]) == {66 * 80}
     np.testing.assert_allclose(result.table("proxy")["spearman"], whole["spearman"], atol=0.08)
@@ -259,3 +259,11 @@ def test_the_summary_fits_one_screen():
     assert all(
         words in text for words in ("within 5%", "one rises while another falls", "Look first")
     )
+
+
+def test_a_series_without_the_distance_is_not_drawn_as_the_most_disputed():
+    one_step = (pl.col("series") == "s0") & (pl.col("horizon") > 1).fill_null(False)
+    result = fmx.multiplicity(random_archive().filter(~one_step), distance="shape", **EVERYONE)
+    worst = result.table("origins").select("series", "origin").row(0)
+    assert worst[0] == "s1"
+    assert result.table("trajectories").select("series", "origin").row(0) == worst

@@ -65,8 +65,9 @@ def trajectories_table(found: Disagreement, origins: pl.DataFrame) -> pl.DataFra
     wanted = int(np.clip(MOST_VALUES // (lines * steps), 1, MOST_ORIGINS))
     # Neighbouring origins tell one story, so the other series get their turn.
     a_series = max(3, -(-wanted // max(1, origins["series"].n_unique())))
+    lead = pl.col(found.distances[0]).fill_nan(None)  # Polars sorts NaN above every number.
     top = (
-        origins.sort(found.distances[0], descending=True, nulls_last=True, maintain_order=True)
+        origins.sort(lead, descending=True, nulls_last=True, maintain_order=True)
         .filter(pl.int_range(pl.len()).over("series") < a_series)
         .head(wanted)
     )
