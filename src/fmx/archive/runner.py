@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -84,9 +84,23 @@ class Runner:
             with ThreadPoolExecutor(self.workers) as pool:
                 yield pool.submit
             return
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
+        from distributed.scheduler import KilledWorker
+
         client = self._client
-        # In a closure, Dask pickles the item whole and does not search it for tasks.
-        yield lambda work, item: client.submit(lambda: work(item), pure=False)
+        try:
+            # In a closure, Dask pickles the item whole and does not search it for tasks.
+            yield lambda work, item: client.submit(lambda: work(item), pure=False)
+        except KilledWorker as error:  # Dask has already tried the task on other workers.
+            raise InputError(
+                "A task killed every worker that ran it. Give the workers more memory, or lower"
+                " --memory."
+            ) from error
+        except (CancelledError, ClosedClientError, CommClosedError) as error:
+            raise InputError(
+                "The Dask scheduler was lost or cancelled the work. Check it, and run again."
+            ) from error
 
 
 def _connect(address: str) -> Any:

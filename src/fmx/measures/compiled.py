@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -22,6 +24,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first call, release the GIL, and cache the machine code where that is possible."""
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return numba.njit(function, cache=True, **options)
+        compiled = numba.njit(function, cache=True, **options)
     except RuntimeError:  # No folder is writable.
         return numba.njit(function, **options)
+    # Or a cache that cannot be read, or saved to a full disk, would end the run.
+    compiled._cache._guard_against_spurious_io_errors = partial(suppress, OSError)
+    return compiled
