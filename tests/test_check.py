@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
-from helpers import assert_refused, cli, golden, long_frame, random_archive, random_arrays
+from helpers import SAMPLE, assert_refused, cli, golden, long_frame, random_archive, random_arrays
 
 import fmx
 from fmx.analyses.check.figures import FIGURES
@@ -219,3 +219,41 @@ def test_junit_and_markdown_keep_names_as_text(archive, tmp_path):
     page = (tmp_path / "step.md").read_text()
     assert page.startswith("earlier\n### fmx check: failed 1 of 2 checks")
     assert r"| FAILED | member | \<b\>\|\[x\](y)\&" in page
+
+
+def test_a_live_feed_is_judged_by_its_worst_model(archive):
+    ranked().drop("truth").drop_nulls().write_parquet(archive)
+    steady, _, jumpy = fmx.volatility(archive).table().rows(named=True)
+    limit = f"sfpc={jumpy['sfpc'] * 0.9}"
+    rows = fmx.check(archive, max=limit, min="sfpc=0").table()
+    assert rows.select("model", "passed").rows() == [("m2", False), (steady["model"], True)]
+    assert rows["value"].to_list() == pytest.approx([jumpy["sfpc"], steady["sfpc"]])
+    assert cli("check", archive, "--max", limit, "--models", "m0", "-o", "b.json").exit_code == 0
+    again = cli("check", archive, "--baseline", "b.json", "--models", "m0")
+    assert again.exit_code == 0 and "There is one model" in text(again)
+    assert_refused(cli("check", archive, "--max", "sev=1"), "sev needs truths")
+    assert_refused(cli("check", archive, "--max", limit, "--model", "m0"), "--models")
+
+
+def test_a_confidence_set_of_few_batches_does_not_vouch_for_a_poor_model():
+    def run(command, *more):
+        return cli(command, SAMPLE, "--rule", "mcs", *more)
+
+    assert_refused(run("check", "--model", "naive"), "too few origins")
+    assert run("check", "--model", "naive", "--max", "excess=10%").exit_code == 1
+    passing = run("check", "--model", "ridge7-rec")
+    assert passing.exit_code == 0 and "Too few origins to rule much out" in text(passing)
+
+
+def test_each_series_is_judged_by_its_own_figure_however_its_name_sorts():
+    """Series are in order of their parts, so US/x comes before US-CA/x, unlike the whole names."""
+    places = {"s0": "US", "s1": "US-CA", "s2": "US-NY"}
+    archive = random_archive(series=3).with_columns(
+        pl.col("series").replace(places), item=pl.lit("x")
+    )
+    options = {"column": {"series": ["series", "item"]}, "per_series": True, "eps": 1000}
+    ranges = fmx.multiplicity(archive, **options).table().filter(level="pointwise")
+    checks = fmx.check(archive, max={"pointwise.range": 100}, **options).table()
+    assert dict(checks.select("series", "value").rows()) == dict(
+        ranges.select("series", "range").rows()
+    )

@@ -102,6 +102,12 @@ def test_names_that_look_alike_are_noted():
     assert "spelled alike: 06, 6" in fmx.load(frame).notes[0]
 
 
+def test_different_decimals_do_not_look_alike():
+    sigma = pl.when(model="naive").then(pl.lit("sigma=0.01")).otherwise(pl.lit("sigma=0.1"))
+    frame = forecasts().with_columns(model=sigma)
+    assert not fmx.load(frame).notes
+
+
 def test_a_row_number_called_id_is_not_the_series():
     frame = forecasts().filter(series="06").drop("series")
     assert_reads(frame.with_row_index("id"), frame)

@@ -189,3 +189,18 @@ def test_the_summary_has_the_figures_of_the_table():
     result = fmx.volatility(SAMPLE)
     shown = result.facts["models"]
     assert shown.equals(result.table("models").drop("rmssc", "flip_flop"))
+
+
+def test_a_series_that_dominates_the_sums_is_named():
+    even = random_archive(series=3)
+    assert not fmx.volatility(even).notes
+    factor = pl.when(series="s1").then(100).otherwise(1)
+    uneven = even.with_columns(pl.col("forecast", "truth") * factor)
+    for command in (fmx.volatility, fmx.ensemble):
+        assert "Series s1 holds 98% of the summed truths" in command(uneven).notes[0]
+    assert not fmx.volatility(uneven, per_series=True).notes
+
+
+def test_scrps_on_mostly_zero_truths_is_doubted():
+    sparse = random_archive().with_columns(pl.col("truth") * (pl.col("time") % 4 == 0))
+    assert "rewards forecasting nothing" in fmx.volatility(sparse).notes[0]

@@ -21,8 +21,11 @@ def listing(names: Iterable[object], most: int = 6) -> str:
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the known ones, with the nearest as a suggestion."""
     known = list(known)
-    nearest = get_close_matches(str(name), known, 1)
-    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {listing(known, 15)}."
+    spelled = {choice.lower(): choice for choice in known}
+    hint = f"Choose from: {listing(known, 15)}."
+    for nearest in get_close_matches(str(name).lower(), spelled, 1):
+        # An option has few values, and the nearest in spelling may be far in meaning.
+        hint = f"Did you mean '{spelled[nearest]}'?" + f" {hint}" * kind.startswith("--")
     return InputError(f"Unknown {kind} '{name}'. {hint}")
 
 

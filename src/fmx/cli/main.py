@@ -18,7 +18,7 @@ from fmx.output.text import printable
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 _ARCHIVES = typer.Argument(
-    metavar="ARCHIVE...", help="Files, globs or folders, or - for standard input."
+    metavar="ARCHIVE", help="Files, globs or folders, or - for standard input."
 )
 
 

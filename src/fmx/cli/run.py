@@ -1,5 +1,6 @@
 """Run one command: call the library, then show and write what it returns."""
 
+import re
 import sys
 from typing import Any
 
@@ -28,6 +29,7 @@ def run(name: str, command: Command, arguments: dict[str, Any]) -> int:
         accepted = {*command.options, *flags.READING, *flags.RESOURCES}
         config = given.pop("config", None)
         given, policy = with_policy(name, accepted, given, config)
+    doubts = _doubtful_shares(name, given)
     with progress_bars() as progress:
         if archives:
             given["progress"] = progress
@@ -35,7 +37,23 @@ def run(name: str, command: Command, arguments: dict[str, Any]) -> int:
         if policy:
             result.assumed.append(f"Defaults from {policy}")
         output["before_printing"] = progress.clear
-        return (command.finish or show)(result, output)
+        status = (command.finish or show)(result, output)
+    sys.stderr.writelines(f"Note: {doubt}\n" for doubt in doubts)
+    return status
+
+
+def _doubtful_shares(name: str, given: dict[str, Any]) -> list[str]:
+    """A bare 5 is 500%. `check` refuses one, since nobody reads the notes of a passing build."""
+    doubts = [
+        f"--{key} {value} is {100 * float(value):g}%. Write {value}% or {100 * float(value):g}%,"
+        " whichever you mean."
+        for key in ("eps", "tolerance", "budget")
+        if re.fullmatch(r"[1-9]\d*(\.\d*)?", value := str(given.get(key)))
+        and not (key == "eps" and given.get("absolute"))
+    ]
+    if doubts and name == "check":
+        raise InputError(doubts[0])
+    return doubts
 
 
 def show(result: Result, output: dict[str, Any]) -> int:

@@ -6,13 +6,14 @@ from importlib import import_module
 from typing import Any, TextIO
 
 import polars as pl
-from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from fmx.output.sheet import Field, Sheet
 from fmx.output.text import cell, printable
 from fmx.result import Result
+from fmx.wording import count
 
 Column = str | tuple[str, Callable[[Any], str]]
 """A heading, or a heading and how to write the values."""
@@ -51,31 +52,37 @@ def bullets(items: Iterable[Text], mark: str = "-", style: str = "") -> Table:
     return grid
 
 
-def table(frame: pl.DataFrame, columns: Mapping[str, Column], most: int = 12) -> Table:
+def table(frame: pl.DataFrame, columns: Mapping[str, Column], most: int = 12) -> Sheet:
     """The first rows, in those named columns that the frame has, and how many more there are."""
     shown = {
         key: (c, cell) if isinstance(c, str) else c
         for key, c in columns.items()
         if key in frame.columns
     }
-    more = (
-        f"... and {frame.height - most:,} more rows (--format csv)" if frame.height > most else None
-    )
-    grid = Table(
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
-        caption=more,
-        caption_justify="left",
-        caption_style="dim",
-    )
-    for key, (heading, _) in shown.items():
-        is_text = frame.schema[key] == pl.String
-        grid.add_column(line(heading), justify="left" if is_text else "right", overflow="fold")
-    for row in frame.head(most).iter_rows(named=True):
-        grid.add_row(*(line(write(row[key])) for key, (_, write) in shown.items()))
-    return grid
+    fields = [
+        Field(
+            printable(heading),
+            [printable(write(value)) for value in frame[key].head(most)],
+            frame.schema[key] == pl.String,
+        )
+        for key, (heading, write) in shown.items()
+    ]
+    more = frame.height - most
+    return Sheet(fields, f"... and {count(more, 'more row')} (--format csv)" * (more > 0))
+
+
+def _named_table(frame: pl.DataFrame, chosen: Mapping[str, Column] | None) -> list[RenderableType]:
+    """The chosen columns, or else all that have a value."""
+    if frame.is_empty():
+        return [line("The table has no rows.")]
+    empty = [column.name for column in frame if not column.count()]
+    columns = chosen or {key: key for key in frame.columns if key not in empty}
+    body: list[RenderableType] = [table(frame, columns, most=60)]
+    if chosen:
+        body.append(line(("--format csv gives every column.", "dim")))
+    elif empty:
+        body.append(line((f"Null in every row: {', '.join(empty)}.", "dim")))
+    return body
 
 
 def render_summary(result: Result, file: TextIO, table_name: str | None = None) -> str:
@@ -86,11 +93,9 @@ def render_summary(result: Result, file: TextIO, table_name: str | None = None) 
     body: list[RenderableType]
     summaries = import_module(f"fmx.output.summaries.{result.command}")
     if table_name:
-        frame = result.table(table_name)
         # A table too wide for a terminal names the columns to show.
         chosen = getattr(summaries, "TABLE_COLUMNS", {}).get(table_name)
-        body = [table(frame, chosen or {column: column for column in frame.columns}, most=60)]
-        body += [line(("--format csv gives every column.", "dim"))] * bool(chosen)
+        body = _named_table(result.table(table_name), chosen)
     else:
         body = list(summaries.summary(result))
     terminal = console(file)

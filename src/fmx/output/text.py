@@ -25,6 +25,11 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value:#.{digits}g}".rstrip(".") if value else "0"
 
 
+def unitless(value: float | None) -> str:
+    """A figure that is free of the data's units, where one this small is rounding error."""
+    return number(0 if value is not None and abs(value) < 1e-12 else value)
+
+
 def percent(value: float | None, decimals: int = 0, signed: bool = False) -> str:
     """Never rounds a share that is neither none nor all to 0% or 100%."""
     if value is None:

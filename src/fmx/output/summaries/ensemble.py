@@ -8,7 +8,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from fmx.output.terminal import Column, Part, line, name, strong, table
-from fmx.output.text import percent
+from fmx.output.text import percent, unitless
 from fmx.result import Result
 from fmx.wording import count
 
@@ -49,12 +49,19 @@ def summary(result: Result) -> Iterator[RenderableType]:
     ]
     ruler = Console(width=2 * _WIDTH)
     yield next((t for t in tables if ruler.measure(t).maximum <= _WIDTH), tables[-1])
+    tuning = " --tune fits an alpha to each model and horizon." * (
+        result.settings["method"] == "ewm"
+    )
+    yield line((f"-o FILE writes the smoothed archive.{tuning}", "dim"))
 
 
 def _layouts(key: str, label: str) -> Iterator[dict[str, Column]]:
     """Ever fewer columns, so that long names need not wrap."""
     cut, coverage = f"{key}_cut", {"coverage": "coverage"}
-    steadiness: dict[str, Column] = {f"{key}_before": label, f"{key}_after": "after"}
+    steadiness: dict[str, Column] = {
+        f"{key}_before": (label, unitless),
+        f"{key}_after": ("after", unitless),
+    }
     accuracy: dict[str, Column] = {"scrps_before": "sCRPS", "scrps_after": "after"}
     steadiness[cut], accuracy["scrps_cost"] = ("cut", percent), ("cost", _change)
     yield _NAMES | steadiness | accuracy | coverage
@@ -109,9 +116,7 @@ def _verdict(result: Result, effect: pl.DataFrame, key: str, label: str) -> Text
         parts.append(
             f" The {100 * facts['interval']:g}% interval covers {before} before and {after} after."
         )
-    if settings["method"] == "ewm":
-        parts.append(" --tune fits an alpha to each model and horizon.")
-    elif settings["tune"]:
+    if settings["tune"]:
         budget = f"{100 * settings['budget']:g}%"
         parts.append(
             f" On validation each cost is within {budget}; a larger --budget smooths more."

@@ -14,6 +14,10 @@ from fmx.result import Result
 from fmx.wording import listing
 
 _LABELS = {"realism": "realism distance", "sev": "sEV", "distance": "distance to the others"}
+_LEGEND = (
+    "Lower is better in each. realism: distance from the truths' distribution. sEV: harmful"
+    " revision. distance: from the other tied models. --prefer says which decides."
+)
 _ROWS = 10
 
 
@@ -34,12 +38,14 @@ def summary(result: Result) -> Iterator[RenderableType]:
         picks = models.filter("pick")
         yield _across_series(result, picks)
         yield table(picks, columns | {"model": "pick"}, _ROWS)
+        yield line((_LEGEND, "dim"))
         return
     yield from _recommend(result, models, loss)
     marks = pl.when("pick").then(pl.lit("pick")).when("passed_over").then(pl.lit("passed over"))
     shown = models.with_columns(mark=marks.otherwise(pl.lit("")))
     shown = shown.sort(~pl.col("pick"), result.facts["figure"], maintain_order=True)
     yield table(shown, columns | {"mark": ""}, _ROWS)
+    yield line((_LEGEND, "dim"))
 
 
 def _recommend(result: Result, models: pl.DataFrame, loss: str) -> Iterator[Text]:
@@ -60,7 +66,8 @@ def _recommend(result: Result, models: pl.DataFrame, loss: str) -> Iterator[Text
     yield line(*parts)
 
     if not result.facts["has_split"]:
-        yield line("Nothing confirms this on unseen data: add --holdout 0.3.")
+        way = "add --holdout 0.3" if result.counts["origins"] > 1 else "that needs more origins"
+        yield line(f"Nothing confirms this on unseen data: {way}.")
     elif pick["confirmed"] is None:
         yield line("The test cells have no truths yet, so nothing confirms this.")
     else:

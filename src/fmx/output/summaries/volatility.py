@@ -42,7 +42,7 @@ def summary(result: Result) -> Iterator[RenderableType]:
         del columns["overshoot"]
     shown = {k: c for k, c in columns.items() if k in models and models[k].count()}
     yield table(models, shown, most=15)
-    legend = "sFPC: the mean revision, in percent."
+    legend = "sFPC: the mean revision of the point forecast, in percent. MASC: the same, scaled."
     if judged:
         levels = result.facts["levels"]
         basis = count(levels, "quantile") if levels else "point forecasts"
