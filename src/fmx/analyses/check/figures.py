@@ -105,8 +105,9 @@ class Evidence:
         rows = self.multiplicity.table(table).filter(**keys)
         values = np.full(self.study.groups, np.nan)
         groups: Any = slice(0, rows.height)
-        if self.study.options.per_series:
-            groups = self.study.archive.series.search_sorted(rows["series"]).to_numpy()
+        if self.study.options.per_series and rows.height:
+            names = self.study.archive.series  # Sorted by their parts, not as whole texts.
+            groups = rows["series"].replace_strict(names, range(len(names))).to_numpy()
         values[groups] = rows[column].to_numpy()
         return values
 
