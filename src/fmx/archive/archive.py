@@ -12,7 +12,7 @@ import polars as pl
 
 from fmx.archive.assembly import Assembler
 from fmx.archive.block import Block
-from fmx.archive.catalog import Catalog, choose_models, index, match_truths
+from fmx.archive.catalog import Catalog, Indexed, choose_models, index, match_truths
 from fmx.archive.cell_rows import Clash
 from fmx.archive.clashes import explain
 from fmx.archive.pieces import HeldPiece, cut
@@ -186,9 +186,9 @@ def load(
         reading.forecasts = choose_models(
             reading.forecasts, [name.strip() for name in names], runner, size
         )
-    catalog, slices = index(reading, runner, size, where)
+    catalog, slices = index(reading, runner, store, size, where)
     truths = [match_truths(source, catalog, reading.notes) for source in reading.truths]
-    truth_slices = [part for source in truths for part in source.slices(size)]
+    truth_slices = [Indexed(part) for source in truths for part in source.slices(size)]
 
     keys, has_origins = _shared_keys(reading)
     pinned = None if step is None else parse_step(step, reading.clock)

@@ -1,7 +1,7 @@
 """A first, cheap pass over the key columns: the names, and which series share a block."""
 
 from bisect import bisect_right
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import polars as pl
 
 from fmx.archive import limits
 from fmx.archive.runner import Runner
+from fmx.archive.store import Held, Store
 from fmx.arrays import Floats, Ints
 from fmx.errors import InputError
 from fmx.readers.layout import MEAN, MEDIAN
@@ -25,6 +26,18 @@ _MERGE_ROWS = 1 << 21
 
 # A forecast's variant: one of these, then the quantile levels in order, then the samples.
 POINT, MEDIAN_OUTPUT, MEAN_OUTPUT, FIRST_LEVEL = range(4)
+
+
+Runs = dict[str, pl.DataFrame]
+"""For columns of names, each run's `len` and `value`."""
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """A slice, with those of its names that came in long runs and so need not be read again."""
+
+    part: Slice
+    runs: Held[Runs] = field(default_factory=lambda: Held({}))
 
 
 @dataclass(frozen=True)
@@ -105,13 +118,13 @@ def _models_in(part: Slice) -> list[str]:
 
 
 def index(
-    reading: Reading, runner: Runner, size: int, where: str | None
-) -> tuple[Catalog, list[Slice]]:
+    reading: Reading, runner: Runner, store: Store, size: int, where: str | None
+) -> tuple[Catalog, list[Indexed]]:
     """The catalog and the slices that it numbers. Names are tidied only if one needs it."""
 
-    def attempt() -> tuple[Catalog, list[Slice]]:
+    def attempt() -> tuple[Catalog, list[Indexed]]:
         slices = [part for source in reading.forecasts for part in source.slices(size)]
-        return _index(slices, runner, where)
+        return _index(slices, runner, store, where)
 
     catalog, slices = attempt()
     if not catalog.is_tidy:
@@ -134,14 +147,19 @@ def _look_alikes(names: pl.Series) -> list[str]:
     return names.filter(folded.is_duplicated()).to_list()
 
 
-def _index(slices: list[Slice], runner: Runner, where: str | None) -> tuple[Catalog, list[Slice]]:
+def _index(
+    slices: list[Slice], runner: Runner, store: Store, where: str | None
+) -> tuple[Catalog, list[Indexed]]:
     sizes: list[pl.DataFrame] = []
     names: dict[str, set] = {"model": set(), "level": set(), "sample": set()}
     spans = []
-    for part, (rows, found) in zip(slices, runner.map(_index_slice, slices, "Indexing")):
+    for part, (rows, found, runs) in zip(slices, runner.map(_index_slice, slices, "Indexing")):
         sizes.append(rows)
         if rows.height:
-            spans.append((str(rows["series"].min()), str(rows["series"].max()), part))
+            held = store.hold(runs, sum(int(frame.estimated_size()) for frame in runs.values()))
+            spans.append(
+                (str(rows["series"].min()), str(rows["series"].max()), Indexed(part, held))
+            )
         if sum(map(len, sizes[1:])) > _MERGE_ROWS:
             sizes = [_merged(sizes)]
         for role, values in found.items():
@@ -177,7 +195,7 @@ def _index(slices: list[Slice], runner: Runner, where: str | None) -> tuple[Cata
     return catalog, [part for _, _, part in spans]
 
 
-def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list]]:
+def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list], Runs]:
     roles = [role for role in ("model", "level", "sample") if role in part.frame.collect_schema()]
     keys = part.collect(part.frame.select("series", *roles))
     for role in ("series", "model"):
@@ -193,7 +211,10 @@ def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list]]:
         levels = [round(value.level, 6) for value in part.values if value.level is not None]
         found["level"] = found.get("level", []) + levels
     values = pl.col("len").cast(pl.Int64).sum() * len(part.values)
-    return runs["series"].group_by(series="value").agg(values=values), found
+    few = {
+        role: own for role, own in runs.items() if role != "level" and len(own) * 16 <= len(keys)
+    }
+    return runs["series"].group_by(series="value").agg(values=values), found, few
 
 
 def _merged(sizes: list[pl.DataFrame]) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fmx.archive import limits
-from fmx.archive.catalog import Catalog
+from fmx.archive.catalog import Catalog, Indexed, Runs
 from fmx.archive.cell_rows import CellRows
 from fmx.archive.keys import Integers, starts
 from fmx.archive.store import Held, Store
@@ -19,6 +19,7 @@ from fmx.readers.source import Slice
 
 _CELL_COLUMNS = ("series", "origin", "horizon", "time", "truth", "split")
 _ROW_KEYS = {"model", "level", "sample"}
+_NAMES = {"series", "model", "sample"}
 _LONG_RUN = 1 << 13
 _MANY_NAMES = 1000
 Columns = dict[str, Any]
@@ -50,10 +51,13 @@ class HeldPiece:
     """The distinct ones. Truths have none."""
 
 
-def cut(part: Slice, catalog: Catalog, keys: tuple[str, ...], store: Store) -> list[HeldPiece]:
+def cut(indexed: Indexed, catalog: Catalog, keys: tuple[str, ...], store: Store) -> list[HeldPiece]:
     """`keys` are the cell columns that the archive as a whole uses."""
-    frame = _read_forecasts(part, keys) if part.values else _read_truths(part)
-    frame = _with_codes(frame, catalog)
+    part, runs = indexed.part, indexed.runs.get()
+    frame = _read_forecasts(part, keys, set(runs)) if part.values else _read_truths(part)
+    unread = _NAMES & set(frame.columns)
+    runs = runs | {role: frame[role].rle().struct.unnest() for role in unread}
+    frame = _with_codes(frame.drop(unread), runs, catalog)
     if not part.values and frame["series"].has_nulls():
         frame = frame.drop_nulls("series")  # The archive does not forecast these.
     by_column = _column_channels(part, catalog)
@@ -74,7 +78,7 @@ def _read_truths(part: Slice) -> pl.DataFrame:
     return frame
 
 
-def _read_forecasts(part: Slice, keys: tuple[str, ...]) -> pl.DataFrame:
+def _read_forecasts(part: Slice, keys: tuple[str, ...], known: set[str]) -> pl.DataFrame:
     have = part.frame.collect_schema()
     stand_ins = {
         "origin": pl.col("fold") if "fold" in have else pl.lit(0, pl.Int64),
@@ -82,7 +86,9 @@ def _read_forecasts(part: Slice, keys: tuple[str, ...]) -> pl.DataFrame:
         "split": pl.lit(0, pl.Int8),
     }
     names = ["series", *keys, *sorted(_ROW_KEYS & set(have)), *(v.column for v in part.values)]
-    query = part.frame.select(n if n in have else stand_ins[n].alias(n) for n in names)
+    query = part.frame.select(
+        n if n in have else stand_ins[n].alias(n) for n in names if n not in known
+    )
     frame = part.collect(query)
     for key in ("origin", "time", "horizon"):
         if key in keys and frame[key].has_nulls():
@@ -99,28 +105,27 @@ def _read_forecasts(part: Slice, keys: tuple[str, ...]) -> pl.DataFrame:
     return frame
 
 
-def _with_codes(frame: pl.DataFrame, catalog: Catalog) -> pl.DataFrame:
+def _with_codes(frame: pl.DataFrame, runs: Runs, catalog: Catalog) -> pl.DataFrame:
     """Series as their numbers, and each row's model, level and sample as one `channel`."""
-    series = pl.Series("series", _codes(frame["series"], catalog.series_keys))
+    series = pl.Series("series", _codes(runs["series"], catalog.series_keys))
     coded = [series.replace(-1, None) if series.min() == -1 else series]
-    if _ROW_KEYS & set(frame.columns):
+    if _ROW_KEYS & {*frame.columns, *runs}:
         narrow = np.min_scalar_type(len(catalog.models) * catalog.variants)
         channel = np.zeros(frame.height, narrow)
         if "level" in frame.columns:
             channel[:] = catalog.variant_of(frame["level"].to_numpy())
-        if "sample" in frame.columns:
-            sample = _codes(frame["sample"], pl.Series(catalog.samples, dtype=pl.String))
+        if "sample" in runs:
+            sample = _codes(runs["sample"], pl.Series(catalog.samples, dtype=pl.String))
             channel[sample >= 0] = catalog.first_sample + sample[sample >= 0]
-        if "model" in frame.columns:
-            model = _codes(frame["model"], pl.Series(catalog.models))
+        if "model" in runs:
+            model = _codes(runs["model"], pl.Series(catalog.models))
             channel += model.astype(narrow) * narrow.type(catalog.variants)
         coded.append(pl.Series("channel", channel))
-    return frame.drop(_ROW_KEYS, strict=False).with_columns(coded)
+    return frame.drop("level", strict=False).with_columns(coded)
 
 
-def _codes(names: pl.Series, known: pl.Series) -> Integers:
-    """Each name's index among the known ones, or -1. A run of one name is looked up once."""
-    runs = names.rle().struct.unnest()
+def _codes(runs: pl.DataFrame, known: pl.Series) -> Integers:
+    """Each row's index among the known names, or -1. A run of one name is looked up once."""
     found = runs["value"].cast(pl.String)
     first = 0
     if len(known) > _MANY_NAMES and found.count() and known.is_sorted():

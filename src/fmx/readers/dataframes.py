@@ -23,9 +23,9 @@ def open_frame(data: Any, keep: Keep) -> Table:
         if isinstance(data, pl.LazyFrame):
             frame = keep(data, sys.maxsize)
         elif isinstance(data, pl.DataFrame):
-            frame = data.lazy()
+            frame = keep(data.lazy(), 0)  # It stays as it is, unless a cluster must read it.
         elif type(data).__module__.partition(".")[0] == "pandas":
-            frame = _from_pandas(data).lazy()
+            frame = keep(_from_pandas(data).lazy(), 0)
         else:
             raise InputError(f"Cannot read a {type(data).__name__}. Give paths or a data frame.")
     labels = {FILE: pl.lit(_NAME), PATH_MODEL: pl.lit("model")}
