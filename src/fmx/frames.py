@@ -27,6 +27,11 @@ def streamed(
     return register_io_source(source, schema=pl.Schema(schema))
 
 
+def batch_rows(frame: pl.LazyFrame) -> int:
+    """How many rows to write at a time: fewer where there are thousands of columns."""
+    return min(1 << 17, max(1 << 10, (1 << 22) // len(frame.collect_schema())))
+
+
 def column(name: str) -> pl.Expr:
     """The column of exactly this name: `pl.col` reads `*` and `^...$` as patterns."""
     if name == "*" or (name.startswith("^") and name.endswith("$")):

@@ -19,6 +19,7 @@ import polars as pl
 
 from fmx.arrays import Floats, Ints
 from fmx.errors import InputError
+from fmx.frames import batch_rows
 
 T = TypeVar("T")
 _SMALLEST_BUDGET = 1 << 20
@@ -181,7 +182,7 @@ class Store:
         if self.reserve(self, size):
             return query.collect().lazy()
         path = self.folder() / f"{uuid.uuid4().hex}.parquet"
-        query.sink_parquet(path, compression="lz4", row_group_size=1 << 17)
+        query.sink_parquet(path, compression="lz4", row_group_size=batch_rows(query))
         return pl.scan_parquet(path, glob=False)
 
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 import polars as pl
 
 from fmx.errors import InputError
-from fmx.frames import column
+from fmx.frames import batch_rows, column
 from fmx.output.text import cell, markdown_text
 from fmx.result import JSON_FORMAT, Result
 from fmx.version import __version__
@@ -128,7 +128,9 @@ def _open(path: Path) -> Any:
 
 def _sink_binary(rows: pl.LazyFrame, kind: str, path: Path) -> bool:
     if kind == "parquet":
-        rows.sink_parquet(path, compression="lz4", statistics=False, row_group_size=1 << 17)
+        rows.sink_parquet(
+            path, compression="lz4", statistics=False, row_group_size=batch_rows(rows)
+        )
     elif kind == "arrow":
         rows.sink_ipc(path)
     return kind in ("parquet", "arrow")
@@ -137,7 +139,7 @@ def _sink_binary(rows: pl.LazyFrame, kind: str, path: Path) -> bool:
 def _batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     """The first is empty, so that a table without rows still has its header."""
     yield pl.DataFrame(schema=rows.collect_schema())
-    yield from rows.collect_batches(chunk_size=1 << 17)
+    yield from rows.collect_batches(chunk_size=batch_rows(rows))
 
 
 def _write_delimited(batches: Iterable[pl.DataFrame], kind: str, file: IO[bytes]) -> None:
