@@ -84,7 +84,6 @@ class Runner:
             with ThreadPoolExecutor(self.workers) as pool:
                 yield pool.submit
             return
-        from distributed.client import ClosedClientError
         from distributed.comm import CommClosedError
         from distributed.scheduler import KilledWorker
 
@@ -97,7 +96,10 @@ class Runner:
                 "A task killed every worker that ran it. Give the workers more memory, or lower"
                 " --memory."
             ) from error
-        except (CancelledError, ClosedClientError, CommClosedError) as error:
+        except Exception as error:  # What a closed client raises differs between releases.
+            lost = isinstance(error, CancelledError | CommClosedError)
+            if client.status == "running" and not lost:
+                raise
             raise InputError(
                 "The Dask scheduler was lost or cancelled the work. Check it, and run again."
             ) from error
