@@ -107,10 +107,10 @@ class Disagreement:
         parts += by_horizon
         wanted = np.isin(DISTANCES, self.distances)
         for kind in kinds:
-            section = _TEMPORAL + TRAJECTORIES.index(kind)
+            own_section = _TEMPORAL + TRAJECTORIES.index(kind)
             for tally in self.tallies(kind):
                 chosen = replace(tally, n=tally.n * wanted)
-                parts.append(_figures(chosen, self.thresholds[tally.groups], section))
+                parts.append(_figures(chosen, self.thresholds[tally.groups], own_section))
 
         order = np.argsort(np.concatenate([part["group"] for part in parts]), kind="stable")
         rows = {
