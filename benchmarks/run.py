@@ -36,6 +36,10 @@ VARIANTS = [
 ]
 
 
+def peak_megabytes(usage) -> int:
+    return usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+
+
 def timed(*command: object) -> tuple[float, int, str]:
     """Seconds, peak megabytes and standard output. A refusal raises RuntimeError."""
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
@@ -46,8 +50,7 @@ def timed(*command: object) -> tuple[float, int, str]:
         out.seek(0), err.seek(0)
         if status:
             raise RuntimeError(err.read().decode().strip().splitlines()[-1])
-        megabytes = usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
-        return seconds, megabytes, out.read(1 << 20).decode(errors="replace")
+        return seconds, peak_megabytes(usage), out.read(1 << 20).decode(errors="replace")
 
 
 def race(contenders: dict[str, list], repeats: int) -> dict[str, tuple[float, int, str]]:

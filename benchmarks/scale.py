@@ -4,18 +4,25 @@
 
 The first three have 12 models (8 near-ties) x 24 origins x 14 horizons and as many series as it
 takes. `by-model` is a long file per model; the other two have a column per model. `one-series` is
-1,500 near-ties x 2,000 origins x 48 horizons. A billion forecasts need about 45 GB of free disk.
+1,500 near-ties x 2,000 origins x 48 horizons. A billion forecasts need about 30 GB of free disk.
 """
 
 import argparse
+import resource
 import shutil
+import sys
+import time
 from pathlib import Path
 
 import make_archive
 import numpy as np
 import polars as pl
-from run import ANALYSES, timed
+from run import ANALYSES, peak_megabytes, timed
 from shapes import long_archive
+
+import fmx
+from fmx.output.files import save_archive
+from fmx.output.terminal import render_summary
 
 SERIES_PER_PART = 5000
 ORIGINS, HORIZONS, TIES, MODELS = 24, 14, 8, 12
@@ -70,6 +77,30 @@ def write(order: str, folder: Path, forecasts: float) -> None:
         shutil.rmtree(folder / "dealt" / str(file))
 
 
+def analyse(order: str, folder: Path, memory: str, jobs: list[str]) -> None:
+    """Load once, then make each summary. The peak is this process's, so it only grows."""
+    start = time.perf_counter()
+
+    def report(step: str) -> None:
+        nonlocal start
+        megabytes = peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))
+        print(
+            f"| {order} | {step} | {time.perf_counter() - start:.0f} | {megabytes:,} |", flush=True
+        )
+        start = time.perf_counter()
+
+    archive = fmx.load(folder / "forecasts", truth=folder / "history", memory=memory)
+    report("load")
+    for job in jobs:
+        result = getattr(fmx, job)(archive)
+        render_summary(result, sys.stdout)
+        if job == "ensemble":
+            save_archive(result, "nixtla", folder / "smoothed.parquet")
+            (folder / "smoothed.parquet").unlink()
+        del result
+        report(job)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("order", choices=["by-series", "by-model", "shuffled", "one-series"])
@@ -84,14 +115,7 @@ def main() -> None:
         return write(arguments.order, folder, arguments.forecasts)
     if not folder.exists():  # Apart, or its memory would count as ours.
         timed(__file__, arguments.order, folder, "--forecasts", arguments.forecasts, "--write-only")
-    for job in arguments.jobs:
-        output = (
-            ["-o", folder / "smoothed.parquet", "--layout", "nixtla"] if job == "ensemble" else []
-        )
-        options = ["--truth", folder / "history", "--memory", arguments.memory, *output]
-        seconds, megabytes, _ = timed("-m", "fmx", job, folder / "forecasts", *options)
-        (folder / "smoothed.parquet").unlink(missing_ok=True)
-        print(f"| {arguments.order} | {job} | {seconds:.0f} | {megabytes:,} |", flush=True)
+    analyse(arguments.order, folder, arguments.memory, arguments.jobs)
 
 
 if __name__ == "__main__":
