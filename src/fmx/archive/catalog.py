@@ -23,6 +23,7 @@ from fmx.wording import count, listing, unknown
 # Blocks depend on the data alone, so neither threads nor the memory budget change a sum.
 BLOCK_VALUES = 1 << 21
 _MERGE_ROWS = 1 << 21
+_LONG_RUN = 16
 
 # A forecast's variant: one of these, then the quantile levels in order, then the samples.
 POINT, MEDIAN_OUTPUT, MEAN_OUTPUT, FIRST_LEVEL = range(4)
@@ -204,7 +205,7 @@ def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list], Runs]:
                 f"{part.name}: a forecast has an empty {role}. Fill it in or remove the row."
             )
     # Comparing neighbours is cheaper than hashing, and names mostly come in runs.
-    runs = {column.name: column.rle().struct.unnest() for column in keys}
+    runs = {column.name: _runs_of(column) for column in keys}
     found = {role: runs[role]["value"].unique().to_list() for role in roles}
     if keys.height:
         found["model"] = found.get("model", []) + [v.model for v in part.values if v.model]
@@ -212,9 +213,17 @@ def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list], Runs]:
         found["level"] = found.get("level", []) + levels
     values = pl.col("len").cast(pl.Int64).sum() * len(part.values)
     few = {
-        role: own for role, own in runs.items() if role != "level" and len(own) * 16 <= len(keys)
+        role: own
+        for role, own in runs.items()
+        if role != "level" and len(own) * _LONG_RUN <= len(keys)
     }
     return runs["series"].group_by(series="value").agg(values=values), found, few
+
+
+def _runs_of(names: pl.Series) -> pl.DataFrame:
+    runs = names.rle().struct.unnest()
+    # A copy, since Polars leaves the runs in buffers that are sized for the rows.
+    return runs[np.arange(runs.height)] if runs.height * _LONG_RUN <= len(names) else runs
 
 
 def _merged(sizes: list[pl.DataFrame]) -> pl.DataFrame:
