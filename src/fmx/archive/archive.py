@@ -26,7 +26,7 @@ from fmx.readers.roles import Pins
 from fmx.readers.source import OTHER, Slice
 from fmx.wording import count, listing
 
-_LARGEST_SLICE = 1 << 27
+_LARGEST_SLICE = 1 << 28
 
 
 @dataclass(eq=False, repr=False)
