@@ -23,14 +23,14 @@ from fmx.wording import count, listing, unknown
 # Blocks depend on the data alone, so neither threads nor the memory budget change a sum.
 BLOCK_VALUES = 1 << 21
 _MERGE_ROWS = 1 << 21
-_LONG_RUN = 16
+_ROWS_PER_KEPT_RUN = 16
 
 # A forecast's variant: one of these, then the quantile levels in order, then the samples.
 POINT, MEDIAN_OUTPUT, MEAN_OUTPUT, FIRST_LEVEL = range(4)
 
 
 Runs = dict[str, pl.DataFrame]
-"""For columns of names, each run's `len` and `value`."""
+"""`runs_of` each of some columns of names."""
 
 
 @dataclass(frozen=True)
@@ -205,25 +205,25 @@ def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list], Runs]:
                 f"{part.name}: a forecast has an empty {role}. Fill it in or remove the row."
             )
     # Comparing neighbours is cheaper than hashing, and names mostly come in runs.
-    runs = {column.name: _runs_of(column) for column in keys}
+    runs = {column.name: runs_of(column) for column in keys}
     found = {role: runs[role]["value"].unique().to_list() for role in roles}
     if keys.height:
         found["model"] = found.get("model", []) + [v.model for v in part.values if v.model]
         levels = [round(value.level, 6) for value in part.values if value.level is not None]
         found["level"] = found.get("level", []) + levels
     values = pl.col("len").cast(pl.Int64).sum() * len(part.values)
+    # Copies, since Polars leaves the runs in buffers that are sized for the rows.
     few = {
-        role: own
+        role: own[np.arange(own.height)]
         for role, own in runs.items()
-        if role != "level" and len(own) * _LONG_RUN <= len(keys)
+        if role != "level" and own.height * _ROWS_PER_KEPT_RUN <= keys.height
     }
     return runs["series"].group_by(series="value").agg(values=values), found, few
 
 
-def _runs_of(names: pl.Series) -> pl.DataFrame:
-    runs = names.rle().struct.unnest()
-    # A copy, since Polars leaves the runs in buffers that are sized for the rows.
-    return runs[np.arange(runs.height)] if runs.height * _LONG_RUN <= len(names) else runs
+def runs_of(names: pl.Series) -> pl.DataFrame:
+    """Each run's `len` and `value`."""
+    return names.rle().struct.unnest()
 
 
 def _merged(sizes: list[pl.DataFrame]) -> pl.DataFrame:

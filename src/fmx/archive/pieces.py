@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fmx.archive import limits
-from fmx.archive.catalog import Catalog, Indexed, Runs
+from fmx.archive.catalog import Catalog, Indexed, Runs, runs_of
 from fmx.archive.cell_rows import CellRows
 from fmx.archive.keys import Integers, starts
 from fmx.archive.store import Held, Store
@@ -56,7 +56,7 @@ def cut(indexed: Indexed, catalog: Catalog, keys: tuple[str, ...], store: Store)
     part, runs = indexed.part, indexed.runs.get()
     frame = _read_forecasts(part, keys, set(runs)) if part.values else _read_truths(part)
     unread = _NAMES & set(frame.columns)
-    runs = runs | {role: frame[role].rle().struct.unnest() for role in unread}
+    runs = runs | {role: runs_of(frame[role]) for role in unread}
     frame = _with_codes(frame.drop(unread), runs, catalog)
     if not part.values and frame["series"].has_nulls():
         frame = frame.drop_nulls("series")  # The archive does not forecast these.
