@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -78,39 +80,62 @@ def test_no_forecast_is_lost_or_invented(method, seed, alpha):
     assert (np.isnan(smooth(forecasts, CHAINS, method, alpha)) == np.isnan(forecasts)).all()
 
 
+def bartlett(values, width):
+    lags = np.abs(np.subtract.outer(np.arange(len(values)), np.arange(len(values))))
+    return np.sqrt(values @ np.maximum(0, 1 - lags / width) @ values)
+
+
 def test_long_run_spread_is_the_bartlett_sum():
-    values, widths = np.random.default_rng(0).normal(size=(1, 2, 11)), np.array([1, 4])
-    spread, gradient = tuning.long_run_spread(values, widths)
-    lags = np.abs(np.subtract.outer(np.arange(11), np.arange(11)))
-    for fit, (v, width) in enumerate(zip(values[0], widths)):
-        kernel = np.maximum(0, 1 - lags / width)
-        assert spread[0, fit, 0] == pytest.approx(np.sqrt(v @ kernel @ v))
-        np.testing.assert_allclose(gradient[0, fit], kernel @ v / spread[0, fit])
+    values, widths = np.random.default_rng(0).normal(size=(1, 2, 11, 3)), np.array([1, 4])
+    expected = [[bartlett(v, width) for v in fit.T] for fit, width in zip(values[0], widths)]
+    np.testing.assert_allclose(tuning.long_run_spread(values, widths)[0], expected)
 
 
-def test_slope_spread_is_that_of_calibrated_quantiles():
-    levels = np.array([[0.1, 0.3], [0.5, np.nan], [0.8, np.nan]])
-    ranks = (np.arange(10_000)[:, None, None] + 0.5) / 10_000
-    slopes = np.nanmean((ranks < levels) - levels, 1)
-    np.testing.assert_allclose(tuning.slope_spread(levels), slopes.std(0))
-
-
-@pytest.mark.parametrize("pooled", [True, False])
-def test_the_gradient_matches_finite_differences(pooled):
-    rng, shape = np.random.default_rng(1), (2, 15, 4)
+def test_the_signs_match_a_loop():
+    rng, levels = np.random.default_rng(1), [0.2, 0.7]
+    shape = (_, origins, horizons) = (2, 15, 4)
     previous, chains = layout(shape)
-    truth = np.where(rng.random(shape) < 0.1, np.nan, truths(rng, shape))
-    revisions = Revisions(rng.random(shape) > 0.1, previous, truth)
-    forecasts = rng.normal(size=(2, 2, *shape))
-    levels = np.array([[0.2, 0.5], [0.7, np.nan]])
-    objective = tuning.Objective(forecasts, levels, revisions, chains, pooled)
-    start = rng.uniform(0.3, 0.9, (2, 1 if pooled else 2, 4))
-    trial = objective.trial(start)
-    gradient = objective.gradient(trial, np.full(trial.risk.shape, 3.0))
-    for horizon in range(4):
-        moved = objective.trial(start + 1e-7 * (np.arange(4) == horizon))
-        rise = moved.volatility - trial.volatility + 3 * (moved.risk - trial.risk)
-        np.testing.assert_allclose(gradient[..., horizon], rise[..., 0] / 1e-7, atol=1e-5)
+    truth, forecasts = truths(rng, shape), rng.normal(size=(1, 2, *shape))
+    truth[0, 3, 1] = np.nan
+    loss, rise, removed, size, before, after = sums = np.zeros((6, origins, horizons))
+
+    def pinball(forecast, y, q):
+        return max(q * (y - forecast), (q - 1) * (y - forecast))
+
+    def excess(new, old, y):
+        return max(min(old, y) - new, new - max(old, y), 0)
+
+    for raw, q in zip(forecasts[0], levels):
+        for path in targets(shape, 1):
+            blend = raw[path[0]]
+            for earlier, cell in pairwise(path):
+                y, new, old = truth[cell], raw[cell], raw[earlier]
+                held, blend = blend, (blend + new) / 2
+                if not np.isnan(y):
+                    sums[:, cell[1], cell[2]] += [
+                        pinball(new, y, q),
+                        pinball(blend, y, q) - pinball(new, y, q),
+                        pinball(old, y, q) - pinball(new, y, q),
+                        2 * q * (1 - q) * abs(new - old),
+                        excess(new, old, y),
+                        excess(blend, held, y),
+                    ]
+    revisions = Revisions(np.ones(shape, bool), previous, truth)
+    signs = tuning.Validation(forecasts, np.c_[levels, levels], revisions, chains, True).signs()
+    assert signs.left.item() == pytest.approx(after.sum() / before.sum())
+    for h in range(horizons - 1):
+        own, more = loss[:, h], rise[:, h]
+        middle = own.sum() + more.sum() / 2
+        error = bartlett(more - own * more.sum() / own.sum(), origins // 5)
+        assert [sign[0, 0, h] for sign in signs[:5]] == pytest.approx(
+            [
+                removed[:, h].sum() / size[:, h].sum(),
+                removed[:, : h + 1].sum() / size[:, : h + 1].sum(),
+                np.arcsinh(more.sum() / middle / 0.02),
+                np.log(error / middle + 0.005),
+                np.clip(-more.sum() / error, 0, 8),
+            ]
+        )
 
 
 def noisy_and_efficient(shape):
@@ -137,3 +162,38 @@ def test_the_fit_smooths_noise_and_keeps_the_budget(budget):
     assert (fitted[..., -1] == 1).all()  # the farthest horizon revises nothing
     if budget == 0.03:
         assert after.excess()[1].sum() < 0.9 * before.excess()[1].sum()
+
+
+def fit(forecasts, truth, budget=0.001, pooled=True):
+    previous, chains = layout(truth.shape)
+    revisions = Revisions(np.ones(truth.shape, bool), previous, truth)
+    levels = np.full((1, len(truth)), 0.5)
+    return tuning.fit_alphas(forecasts, levels, revisions, chains, budget, pooled)
+
+
+def test_a_budget_binds_each_series_alone_and_is_then_spent():
+    forecasts, truth = noisy_and_efficient((3, 400, 6))
+    fitted = fit(forecasts[1:], truth, 0.003, pooled=False)
+    after = smooth(forecasts[1:], layout(truth.shape)[1], "ewm", fitted[:, None, :, None])
+    cost = np.abs(after - truth).sum((-2, -1)) / np.abs(forecasts[1:] - truth).sum((-2, -1)) - 1
+    assert ((cost > 0.0028) & (cost <= 0.003)).all()
+
+
+def test_a_larger_budget_smooths_more():
+    forecasts, truth = noisy_and_efficient((8, 80, 6))
+    fits = [fit(forecasts, truth, budget)[..., :-1] for budget in (0, 0.001, 0.01, 0.1)]
+    assert (np.diff(fits, axis=0) < 0).all()
+
+
+def test_alphas_depend_on_neither_the_units_nor_other_models():
+    forecasts, truth = noisy_and_efficient((2, 40, 6))
+    together = fit(forecasts, truth)
+    np.testing.assert_allclose(fit(1e-9 * (forecasts + 7), 1e-9 * (truth + 7)), together)
+    for model in range(2):
+        np.testing.assert_array_equal(fit(forecasts[[model]], truth)[0], together[model])
+
+
+def test_a_model_with_no_harmful_revision_is_left_alone():
+    _, truth = noisy_and_efficient((2, 40, 6))
+    steady = np.stack([truth, np.zeros_like(truth), truth + np.arange(6)])[:, None]
+    assert (fit(steady, truth, 0.5) == 1).all()
