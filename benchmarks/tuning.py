@@ -4,7 +4,7 @@
 
 first builds those of its sets that FOLDER lacks. A fit is one model on one archive. It is tuned on
 the validation origins and measured on the test origins, once with its quantiles and once with its
-point forecasts alone.
+point forecasts alone. The seen sets shaped the estimator, and the unseen one did not.
 """
 
 import sys
@@ -16,7 +16,8 @@ import real_pools
 
 import fmx
 
-SEEN, UNSEEN = ("development", "kept_aside"), ("fresh", "final", "many_fresh")
+SEEN = ("development", "kept_aside", "fresh", "final", "many_development", "many_fresh")
+UNSEEN = ("reserve",)
 SETS = SEEN + UNSEEN
 RECIPES = {"alpha 0.9": {"alpha": 0.9}, "tuned": {"tune": True}}
 KINDS = {"quantiles": None, "points": "quantile IS NULL"}
