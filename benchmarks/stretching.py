@@ -3,13 +3,11 @@
     python benchmarks/real_pools.py FOLDER SET ...
     python benchmarks/stretching.py FOLDER [SET ...]
 
-A fit is one model at one series and horizon. Each rival changes one thing and keeps the guards.
-Hindsight is no method: its factor is chosen on the test itself, to show how much there was to gain.
+A fit is one model at one series and horizon. The sets in SEEN shaped the method; any other did not.
 """
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +16,15 @@ import polars as pl
 import fmx
 from fmx.measures import stretching
 
+SEEN = {
+    "short": ("development", "kept_aside", "fresh", "final"),
+    "long": ("long_development", "long_fresh", "long_final"),
+    "many": ("many_development", "many_fresh"),
+}
+GROUPS = {name: f"seen, {group}" for group, names in SEEN.items() for name in names}
 EPS = 0.05
 KEYS = ["model", "series", "horizon"]
 KNOTS = np.linspace(0.05, 0.95, 10)
-SIZES = np.geomspace(0.02, 1.5, 25)
 SPREADS = {"under 50%": 0.5, "50 to 90%": 0.9, "90% or more": np.inf}
 GAIN, COST, METHOD = pl.col("realism_gain"), pl.col("mse_cost"), pl.col("method")
 
@@ -45,55 +48,31 @@ def toward_quantiles(f, away, y):
     return direction
 
 
-def hindsight(f, away, y):
-    """The lowest W1 within the tolerance, among moves of up to 1.5 times the model's error."""
-    unit = np.sqrt(mse(f, y) / np.maximum(mse(away, 0), 1e-20 * mse(f, 0)))[..., None] * away
-    best, lowest, allowed = f, w1(f, y), (1 + EPS) * mse(f, y)
-    for size in SIZES:
-        new = f + size * unit
-        distance = np.where(mse(new, y) <= allowed, w1(new, y), np.inf)
-        best, lowest = (
-            np.where((distance < lowest)[..., None], new, best),
-            np.fmin(distance, lowest),
-        )
-    return best
+def revisions(f, origins):
+    """Every series has the first one's gaps between origins, and horizons 1, 2, ..."""
+    own = np.arange(f.shape[2])
+    further = own + np.diff(origins, prepend=origins[0])[:, None]
+    earlier = np.broadcast_to(np.where(further <= own[-1], further, own), f[0].mT.shape)
+    return stretching.revisions(f.mT, f[..., 0], earlier, earlier - own).mT
 
 
-def rivals(f, y, n: int) -> Iterator[tuple[str, np.ndarray]]:
+def rivals(f, y, origins, n: int) -> Iterator[tuple[str, np.ndarray]]:
     """Each one's test forecasts. f is [model, series, horizon, origin], n of them validation."""
-    seen = y[..., :n], np.full(y[..., :n].shape, n >= stretching.MIN_ORIGINS), EPS
-    own = stretching.fit(f[..., :n], *seen)
-    away, _ = stretching.deviations(f, own)
-    directions = {
-        "fixed centre": f - f[..., :n].mean(-1, keepdims=True),
-        "quantile blend": toward_quantiles(f, away, y[..., :n]),
-    }
-    for method, direction in directions.items():
-        other = stretching.with_factor(own, f[..., :n], direction[..., :n], *seen)
-        yield method, stretching.widened(f, direction, other)[..., n:]
-    if f.shape[1] > 1:
-        for method, axis in (("shared by series", 1), ("shared by horizons", 2)):
-            yield method, shared(f, away, y, own, n, axis)[..., n:]
-    yield "hindsight", hindsight(f[..., n:], away[..., n:], y[..., n:])
+    seen = y[..., :n], np.full(y[..., :n].shape, True), EPS
+    revised = revisions(f, origins)
+    own = stretching.fit(f[..., :n], revised[..., :n], *seen)
+    away, drift, _ = stretching.signals(f, revised, own)
+    yield "its widening alone", stretching.stretched(f, away, 0 * drift, own)[..., n:]
+    yield "its pull alone", stretching.stretched(f, 0 * away, drift, own)[..., n:]
 
-
-def shared(f, away, y, own, n: int, axis: int):
-    """One factor for all fronts along an axis, each centred and divided by its own error."""
-    error = np.sqrt(mse(f[..., :n], y[..., :n]))[..., None] + 1e-12
-    level = y[..., :n].mean(-1, keepdims=True)
-    factors = []
-    for model, size in enumerate(error):
-        parts = (f[model] - level, away[model], y - level)
-        pooled = [np.moveaxis((part / size)[..., :n], axis - 1, -1) for part in parts]
-        forecasts, direction, truths = (part.reshape(len(part), -1) for part in pooled)
-        seen = truths, np.ones(truths.shape, bool), EPS
-        start = stretching.fit(forecasts[None], *seen)
-        factors.append(
-            stretching.with_factor(start, forecasts[None], direction[None], *seen).factor
-        )
-    return stretching.widened(
-        f, away, replace(own, factor=np.expand_dims(np.vstack(factors), axis))
-    )
+    unit = np.sqrt(EPS * mse(f[..., :n], y[..., :n]))
+    trust = np.full_like(unit, n / (n + stretching.HALF_TRUST))
+    direction = toward_quantiles(f, away, y[..., :n])
+    blend = stretching.capped(direction, trust, stretching.MAX_WIDENING * unit)
+    pull = stretching.capped(drift, stretching.PULL * trust, stretching.MAX_PULL * unit)
+    shares = stretching.affordable(f[..., :n], blend[..., :n], pull[..., :n], own.floor, *seen)
+    change = shares[0][..., None] * blend + shares[1][..., None] * pull
+    yield "quantile blend", stretching.move(f, change, own.floor[..., None])[..., n:]
 
 
 def study(path: Path) -> pl.DataFrame:
@@ -111,6 +90,7 @@ def study(path: Path) -> pl.DataFrame:
     error, spread = mse(f[..., :n], y[..., :n]), f[..., :n].std(-1) / (y[..., :n].std(-1) + 1e-300)
     fits = points.select(KEYS)[:: f.shape[-1]].with_columns(
         set=pl.lit(path.parent.name),
+        group=pl.lit(GROUPS.get(path.parent.name, path.parent.name)),
         archive=pl.lit(path.stem),
         accurate=(np.arange(len(f))[:, None, None] == error.argmin(0)).ravel(),
         spread=np.array(list(SPREADS))[np.searchsorted(list(SPREADS.values()), spread.ravel())],
@@ -123,7 +103,7 @@ def study(path: Path) -> pl.DataFrame:
             model="accurate", realism_gain="test_realism_gain", mse_cost="test_mse_cost"
         ),
     }
-    for method, new in rivals(f, y, n):
+    for method, new in rivals(f, y, points["origin"][: f.shape[-1]].to_numpy(), n):
         before, after = (
             np.stack([w1(g, y[..., n:]), mse(g, y[..., n:])]) for g in (f[..., n:], new)
         )
@@ -138,8 +118,6 @@ def study(path: Path) -> pl.DataFrame:
 
 def show(title: str, fits: pl.DataFrame, *by: str) -> None:
     figures = {
-        "accurate model's median gain": GAIN.filter("accurate").median(),
-        "its median cost": COST.filter("accurate").median(),
         "median gain": GAIN.median(),
         "median cost": COST.median(),
         "gain over 5%": (GAIN > 0.05).mean(),
@@ -157,14 +135,15 @@ def show(title: str, fits: pl.DataFrame, *by: str) -> None:
 def main(folder: Path, sets: list[str]) -> None:
     paths = (path for name in sets or ["*"] for path in sorted(folder.glob(f"{name}/*.parquet")))
     fits = pl.concat(map(study, paths))
-    ours = fits.filter(METHOD == "stretch")
-    show("By method", fits, "set", "method")
-    show("The most accurate model on validation", ours.filter("accurate"), "set")
-    show("Only the fits that changed", ours.filter((GAIN != 0) | (COST != 0)), "set")
-    show("By the model's share of the truths' spread", ours.sort("set", "spread"), "set", "spread")
-    show("By archive", ours, "set", "archive")
-    contrast = fits.filter(METHOD.is_in(["stretch", "quantile blend"]))
-    show("By model", contrast.sort("set", "method", "model"), "set", "method", "model")
+    accurate, ours = fits.filter("accurate"), METHOD == "stretch"
+    print("The accurate model, which has the lowest validation MSE on its front, unless said.")
+    show("By method", accurate, "group", "method")
+    show("By set", accurate.filter(ours), "set")
+    by_spread = accurate.filter(ours).sort("group", "spread")
+    show("By its share of the truths' spread on validation", by_spread, "group", "spread")
+    show("By archive", accurate.filter(ours), "set", "archive")
+    show("Every model", fits.filter(ours), "group")
+    show("Every model, by model", fits.filter(ours).sort("group", "model"), "group", "model")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,8 @@ def test_the_effect_is_what_frontier_finds_in_the_written_archive(tmp_path):
         assert effect[f"{name}_before"].to_list() == pytest.approx(before[f"test_{name}"].to_list())
         assert effect[f"{name}_after"].to_list() == pytest.approx(after[f"test_{name}"].to_list())
     assert (after["mse"] <= 1.05 * before["mse"]).all()
-    assert (after["realism"] <= before["realism"]).all()
+    assert (after["realism"] <= 1.05 * before["realism"]).all()
+    assert (after["test_realism"] < before["test_realism"]).all()
 
 
 def test_the_later_half_is_held_out_and_marked(archive):
@@ -102,6 +103,80 @@ def test_saved_factors_continue_on_later_forecasts(archive, tmp_path, suffix):
     assert_same(points(live), whole.filter(later))
     archive.filter(later).write_parquet(feed := tmp_path / "feed.parquet")
     assert "no truths" in cli("stretch", feed, "--factors", saved).stdout
+
+
+ONLY_WIDENING = """series,horizon,model,factor,limit,centre,weight,memory,floor,as_of,transform
+s0,1,m0,1.1931176617257861,0.21281041311122806,19.824069395550097,10.749999453051409,10.75,0.0,180,
+s0,2,m0,1.1959009360176014,0.21353504946594118,19.89661142483243,10.624999560783705,10.625,0.0,180,
+s0,3,m0,1.1815159442886862,0.21307061598720306,19.886576588831012,10.49999964917546,10.5,0.0,180,
+"""
+
+
+def test_a_file_without_the_pull_columns_gives_what_it_gave_when_it_was_saved(tmp_path):
+    (saved := tmp_path / "factors.csv").write_text(ONLY_WIDENING)
+    live = long_frame(np.array([[[[20, 21, 19], [22, 18, 20.5], [17, 20, 23]]]]), history=182)
+    expected = [
+        [20.030814813141074, 21.195810867583077, 18.854398669634165],
+        [22.212810413111228, 17.786464950534057, 20.61460852992131],
+        [16.787189586888772, 20.03333092662224, 23.213070615987203],
+    ]
+    result = fmx.stretch(live, factors=saved)
+    assert points(result)["forecast"].to_list() == np.ravel(expected).tolist()
+    assert result.table("factors").columns[:11] == ONLY_WIDENING.split()[0].split(",")
+
+
+def ragged():
+    """Uneven origins, a missing forecast, and a series that has only every other horizon."""
+    rng = np.random.default_rng(2)
+    frame = long_frame(rng.normal(size=(2, 2, 30, 6)))
+    skipped = pl.col("origin").is_in([12, 15, 16, *range(22, 30)])
+    other = (pl.col("series") == "s1") & (
+        (pl.col("horizon") % 2 == 1) | (pl.col("origin") % 2 == 1)
+    )
+    missing = (pl.col("model") == "m1") & (pl.col("origin") == 18) & (pl.col("horizon") == 2)
+    frame = frame.filter(~(skipped | other | missing))
+    numbers = {"factor": 1, "limit": 0, "centre": 0, "weight": 0, "memory": 4, "floor": None}
+    numbers |= {"as_of": 0, "transform": None, "pull": 0.5, "pull_limit": 0.3}
+    return frame, frame.select(KEYS).drop("origin").unique().with_columns(**numbers)
+
+
+def test_the_pull_matches_plain_loops():
+    frame, factors = ragged()
+    expected = []
+    for _, rows in frame.sort(KEYS).group_by("series", "model", maintain_order=True):
+        horizons = sorted(set(rows["horizon"]))
+        drift, before = dict.fromkeys(horizons, 0.0), {}
+        for _, window in rows.group_by("origin", maintain_order=True):
+            total, now = 0.0, {}
+            for horizon, time, new in window.select("horizon", "time", "forecast").iter_rows():
+                now[time] = new, horizons.index(horizon)
+                if time in before:
+                    total += (new - before[time][0]) / (before[time][1] - now[time][1])
+                drift[horizon] += (total - drift[horizon]) / 4
+                expected.append(new + np.clip(0.5 * drift[horizon], -0.3, 0.3))
+            before = now
+    assert points(fmx.stretch(frame, factors=factors))["forecast"].to_list() == pytest.approx(
+        expected
+    )
+
+
+def test_a_feed_of_one_origin_at_a_time_gives_what_the_whole_archive_does():
+    frame, factors = ragged()
+    whole, parts = points(fmx.stretch(frame, factors=factors)), []
+    for _, batch in (
+        frame.filter(pl.col("origin") < 32).sort("origin").group_by("origin", maintain_order=True)
+    ):
+        result = fmx.stretch(batch, factors=factors)
+        factors = result.table("factors")
+        parts.append(points(result))
+    assert_same(pl.concat(parts).sort(KEYS), whole.filter(pl.col("origin") < 32))
+
+
+def test_a_forecast_that_lags_a_trend_is_pulled_toward_it():
+    observed = np.random.default_rng(3).normal(0.3, 1, (20, 220)).cumsum(1)
+    naive = np.repeat(observed[None, :, 9:209, None], 8, axis=3)
+    row = fmx.stretch(long_frame(naive, observed)).table().row(0, named=True)
+    assert row["realism_gain"] > 0.3 and row["mse_cost"] < 0
 
 
 def test_saved_factors_find_names_that_a_spreadsheet_would_run(archive, tmp_path):
@@ -187,6 +262,7 @@ def test_refusals(archive, tmp_path):
     assert_refused(cli("stretch", SAMPLE, "--factors", saved), "no series, horizon and model")
     assert_refused(cli("stretch", short, "--factors", saved, "-o", saved), "also an input")
     edits = ({"factor": None}, {"factor": 0.5}, {"limit": -1}, {"memory": None})
+    edits += ({"pull": -1}, {"pull_limit": None}, {"drift": None}, {"last": np.inf})
     for bad in (pl.concat([factors, factors]), *(factors.with_columns(**c) for c in edits)):
         bad.write_csv(saved)
         assert_refused(cli("stretch", short, "--factors", saved), "repeated or impossible")

@@ -17,146 +17,165 @@ def calibrated(seed, origins=200):
     return signal[None], signal + noise, np.ones(signal.shape, bool)
 
 
+def revisions(forecasts):
+    """Stand-ins, which depend on no later origin."""
+    return np.nan_to_num(np.diff(forecasts, prepend=forecasts[..., :1]))
+
+
+def fit(forecasts, truths, mask, eps):
+    return stretching.fit(forecasts, revisions(forecasts), truths, mask, eps)
+
+
+def fit_unrevised(forecasts, truths, mask, eps):
+    return stretching.fit(forecasts, np.zeros_like(forecasts), truths, mask, eps)
+
+
 def stretched(forecasts, stretch):
-    return stretching.widened(forecasts, stretching.deviations(forecasts, stretch)[0], stretch)
+    away, drift, _ = stretching.signals(forecasts, revisions(forecasts), stretch)
+    return stretching.stretched(forecasts, away, drift, stretch)
 
 
 @given(st.integers(0, 999), st.sampled_from([0, 0.05, 0.3]))
 def test_a_fit_keeps_its_promises_on_the_cells_it_saw(seed, eps):
     forecasts, truths, mask = calibrated(seed, 40)
     mask[1, ::3] = False
-    stretch = stretching.fit(forecasts, truths, mask, eps)
+    stretch = fit(forecasts, truths, mask, eps)
     before, after = (
         mse_and_w1(truths, mask)(f) for f in (forecasts, stretched(forecasts, stretch))
     )
     assert (stretch.factor >= 1).all()
     assert (after[0] <= (1 + eps + 1e-9) * before[0]).all()
-    assert (after[1] <= before[1]).all()
+    assert (after[1] <= (1.05 + 1e-9) * before[1]).all()
 
 
-def factor_by_loops(f, y, eps):
-    """The factor of one front, and which condition settled it."""
-    n = len(f)
-    weights = (1 - 1 / max(n / 8, 10)) ** np.arange(n)[::-1]
+def fit_by_loops(f, revised, y, eps):
+    """The factor and the pull of one front, and the conditions that cut them."""
+    n, errors = len(f), f - y
+    memory, trust, mse = max(n / 4, 10), n / (n + 20), np.mean(errors**2)
+    weights = (1 - 1 / memory) ** np.arange(n)[::-1]
     away = f - [np.average(f[: i + 1], weights=weights[n - i - 1 :]) for i in range(n)]
-    blocks = [np.arange(n) * 4 // n == b for b in range(4)]
-    mse = np.mean((f - y) ** 2)
+    drift = np.array([revised[: i + 1] @ weights[n - i - 1 :] / memory for i in range(n)])
 
-    def widest(excess):
-        return brentq(excess, 0, 1e9, xtol=1e-13) if excess(0) < 0 else 0
+    def share(d, eps, doubt):
+        if not d.any():
+            return 0
+        r = max(np.prod([v[1:] @ v[:-1] / (v @ v) for v in (errors, d)]), 0)
+        error = np.sqrt(mse * np.mean(d**2) / (n * (1 - r) / (1 + r)))
 
-    def matching(part):
-        return widest(lambda x: (f + x * away)[part].var() - y[part].var())
+        def excess(x):
+            expected = np.mean((x * d) ** 2 + x * d * errors) + 2 * doubt * x * error
+            return max(expected, np.mean((errors + x * d) ** 2) - mse) - eps * mse
 
-    r = max(np.prod([v[1:] @ v[:-1] / (v @ v) for v in (f - y, away)]), 0)
-    independent = n * (1 - r) / (1 + r)
-    if independent < 6:
-        return 1, "dependence"
-    doubt = 2 * np.sqrt(mse * np.mean(away**2) / independent)
-    bounds = {
-        "mse": widest(lambda x: np.mean((f + x * away - y) ** 2) + x * doubt - (1 + eps) * mse),
-        "variance": matching(slice(None)),
-        "blocks": sorted(map(matching, blocks))[int(n >= 40)],
-    }
-    cause = min(bounds, key=bounds.get)
-    limit = 1.25 * np.sqrt(eps * mse)
-    new = f + np.clip(bounds[cause] * away, -limit, limit)
-    if y.min() >= 0:
-        new = np.maximum(new, np.minimum(f, 0))
-    closer = wasserstein_distance(new, y) < wasserstein_distance(f, y)
-    if bounds[cause] and not (closer and np.mean((new - y) ** 2) <= (1 + eps) * mse):
-        return 1, "check"
-    return 1 + bounds[cause], cause
+        return brentq(excess, 0, 1, xtol=1e-13) if excess(1) > 0 else 1
+
+    extra, unit = trust * max(y.std() / f.std() - 1, 0), np.sqrt(eps * mse)
+    widening = np.clip(extra * away, -2 * unit, 2 * unit)
+    wide = share(widening, 1.5 * eps, 3)
+    both = wide * widening + np.clip(trust / 2 * drift, -4 * unit, 4 * unit)
+    x = share(both, eps, 0.25)
+    new = np.maximum(f + x * both, np.minimum(f, 0) if y.min() >= 0 else -np.inf)
+    if wasserstein_distance(new, y) > 1.05 * wasserstein_distance(f, y):
+        return (1, 0), "w1"
+    cause = "both" if x < 1 else "widening" if 0 < wide < 1 else "none"
+    return (1 + x * wide * extra, x * trust / 2), cause
 
 
-def test_the_factor_matches_plain_loops():
+def test_a_fit_matches_plain_loops():
     rng = np.random.default_rng(0)
-    signal, noise = rng.normal(size=(2, 120, 130))
+    signal, noise, revised = rng.normal(size=(3, 120, 130))
     signal[:30], noise[:30] = signal[:30].cumsum(1), noise[:30].cumsum(1) + 20
     forecasts = signal * rng.uniform(0.2, 1.3, (120, 1)) + rng.normal(0, 0.3, (120, 1))
     truths = signal + noise * rng.uniform(0.1, 1, (120, 1))
+    revised *= rng.uniform(0, 5, (120, 1))
     mask = rng.random(signal.shape) < rng.uniform(0.15, 1, (120, 1))
     forecasts[~mask] = np.nan
-    expected, causes = zip(
-        *(factor_by_loops(f[m], y[m], 0.05) for f, y, m in zip(forecasts, truths, mask))
-    )
-    assert set(causes) == {"mse", "variance", "blocks", "check", "dependence"}
-    assert stretching.fit(forecasts[None], truths, mask, 0.05).factor[0] == pytest.approx(expected)
+    fronts = zip(forecasts, revised, truths, mask)
+    expected, causes = zip(*(fit_by_loops(f[m], r[m], y[m], 0.05) for f, r, y, m in fronts))
+    assert set(causes) == {"none", "widening", "both", "w1"}
+    stretch = stretching.fit(forecasts[None], revised[None], truths, mask, 0.05)
+    assert np.c_[stretch.factor[0], stretch.pull[0]] == pytest.approx(np.array(expected))
 
 
 @pytest.mark.parametrize("spread", [1, 0.02])
-def test_a_conditional_mean_is_widened_as_theory_says(spread):
-    # Its error is 1, so a factor k adds (spread x (k - 1))^2 of the mse.
+def test_a_conditional_mean_spends_the_tolerance_on_unseen_origins(spread):
     signal, truths, mask = calibrated(0, 20_000)
-    stretch = stretching.fit(spread * signal, truths + (spread - 1) * signal[0], mask, 0.05)
-    assert spread * (stretch.factor - 1) == pytest.approx(0.05**0.5, abs=0.03)
+    forecasts, truths = spread * signal, truths + (spread - 1) * signal[0]
+    mask[:, 10_000:] = False
+    new = stretched(forecasts, fit_unrevised(forecasts, truths, mask, 0.05))
+    before, after = map(mse_and_w1(truths, ~mask), (forecasts, new))
+    assert after[0] / before[0] == pytest.approx(1.05, abs=0.012)
+    assert (after[1] < 0.8 * before[1]).all()
 
 
-def test_a_model_as_wide_as_the_truths_is_left_alone_however_biased():
+def test_forecasts_that_were_never_revised_get_no_pull():
+    assert not fit_unrevised(*calibrated(9), 0.05).pull.any()
+
+
+def test_a_model_as_wide_as_the_truths_is_not_widened_however_biased():
     _, truths, mask = calibrated(6)
-    assert (stretching.fit(1.01 * truths[None] + 5, truths, mask, 0.05).factor == 1).all()
+    assert (fit(1.01 * truths[None] + 5, truths, mask, 0.05).factor == 1).all()
 
 
-def test_one_slow_swing_is_no_evidence_however_many_origins_it_spans():
+def test_one_slow_swing_is_little_evidence_however_many_origins_it_spans():
     slow = np.sin(np.linspace(0, 4, 400))[None]
     quick = np.random.default_rng(0).permuted(slow, axis=1)
-    factors = [stretching.fit(0.3 * y[None], y, y > -2, 0.05).factor.item() for y in (slow, quick)]
-    assert factors[0] == 1 and factors[1] > 1.5
+    factors = [fit_unrevised(0.3 * y[None], y, y > -2, 0.05).factor.item() for y in (slow, quick)]
+    assert factors[0] < 1.1 and factors[1] > 1.5
 
 
 def test_a_jump_in_level_moves_no_forecast_past_the_limit_and_is_forgotten():
-    forecasts, truths, mask = calibrated(7, 600)
+    forecasts, truths, mask = calibrated(7, 1000)
     mask[:, 200:] = False
-    stretch = stretching.fit(forecasts, truths, mask, 0.05)
+    stretch = fit(forecasts, truths, mask, 0.05)
     calm = stretched(forecasts, stretch) - forecasts
     forecasts[..., 200:] += 1000
     change = stretched(forecasts, stretch) - forecasts
-    assert abs(change).max(-1) == pytest.approx(stretch.limit)
+    assert abs(change).max(-1) == pytest.approx(stretch.limit + stretch.pull_limit)
     assert change[..., -1] == pytest.approx(calm[..., -1], abs=1e-3)
 
 
 def test_the_units_do_not_matter():
     forecasts, truths, mask = calibrated(8)
-    moved = stretching.fit(1e9 + 7 * forecasts, 1e9 + 7 * truths, mask, 0.05)
-    assert moved.factor == pytest.approx(stretching.fit(forecasts, truths, mask, 0.05).factor)
+    moved = fit(1e9 + 7 * forecasts, 1e9 + 7 * truths, mask, 0.05)
+    assert moved.factor == pytest.approx(fit(forecasts, truths, mask, 0.05).factor)
 
 
 def test_the_running_centre_matches_a_loop_and_resumes():
     forecasts, truths, mask = calibrated(1)
-    stretch = stretching.fit(forecasts, truths, mask, 0.05)
+    stretch = fit_unrevised(forecasts, truths, mask, 0.05)
     forecasts[0, 0, [0, 7, 120]] = np.nan
     seen, expected = [], []
     for f in forecasts[0, 0]:
         seen += [] if np.isnan(f) else [f]
-        c = np.average(seen, weights=0.96 ** np.arange(len(seen))[::-1]) if seen else np.nan
+        c = np.average(seen, weights=0.98 ** np.arange(len(seen))[::-1]) if seen else np.nan
         limit = stretch.limit[0, 0]
         expected.append(np.clip(c + stretch.factor[0, 0] * (f - c), f - limit, f + limit))
     whole = stretched(forecasts, stretch)
     assert stretch.factor[0, 0] > 1
     assert whole[0, 0] == pytest.approx(expected, nan_ok=True)
-    _, resumed = stretching.deviations(forecasts[..., :90], stretch)
+    *_, resumed = stretching.signals(forecasts[..., :90], np.zeros((1, 3, 90)), stretch)
     assert stretched(forecasts[..., 90:], resumed) == pytest.approx(whole[..., 90:], nan_ok=True)
 
 
 def test_nothing_after_the_mask_changes_a_fit():
     forecasts, truths, mask = calibrated(3)
     mask[:, 100:] = False
-    first = stretching.fit(forecasts, truths, mask, 0.05)
+    first = fit(forecasts, truths, mask, 0.05)
     forecasts[..., 100:], truths[..., 100:] = 50, -50
-    for name, values in vars(stretching.fit(forecasts, truths, mask, 0.05)).items():
+    for name, values in vars(fit(forecasts, truths, mask, 0.05)).items():
         np.testing.assert_array_equal(values, getattr(first, name))
 
 
 def test_a_perfect_model_and_an_empty_front_are_left_alone():
     _, truths, mask = calibrated(4)
     mask[2] = False
-    stretch = stretching.fit(truths[None], truths, mask, 0.05)
+    stretch = fit(truths[None], truths, mask, 0.05)
     np.testing.assert_array_equal(stretched(truths[None], stretch)[0], truths)
 
 
 def test_a_series_that_is_never_negative_is_not_stretched_below_zero():
     forecasts, truths, mask = calibrated(5)
     forecasts, truths = forecasts.clip(0), truths.clip(0)
-    stretch = stretching.fit(forecasts, truths, mask, 0.2)
+    stretch = fit(forecasts, truths, mask, 0.2)
     assert stretched(forecasts, stretch).min() == 0
     assert stretched(forecasts, replace(stretch, floor=stretch.floor * np.nan)).min() < 0

@@ -1,27 +1,28 @@
-"""Widen a model's forecasts toward the spread of the truths, within a tolerance on its mse.
+"""Move a model's forecasts toward the distribution of the truths, within a tolerance on its mse.
 
-    f' = c + factor (f - c), with factor >= 1 and |f' - f| <= limit
+    f' = f + clip((factor - 1) (f - c), limit) + clip(pull x drift, pull_limit)
 
-The method is ours, after the interpolation along the front in Green, Abdallah and Silva Filho,
-"Expectations vs. Realities". Forecasts are [model, ..., origin]; truths and masks lack the first
-axis. The constants were chosen on the development series of benchmarks/real_pools.py.
+The first term mends too little spread. The second mends a level that lags: a model that keeps
+revising upward has been forecasting too low. The method is ours, after the interpolation along the
+front in Green, Abdallah and Silva Filho, "Expectations vs. Realities". Forecasts are
+[model, ..., origin]; truths and masks lack the first axis. The constants were chosen on the sets
+that benchmarks/stretching.py lists as SEEN.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fmx.arrays import Floats, Mask, ratio
-from fmx.measures.losses import band_edge
+from fmx.arrays import Floats, Ints, Mask, ratio
 from fmx.measures.realism import mse_and_w1
 
-BLOCKS = 4
-MIN_ORIGINS = 2 * BLOCKS  # a block of one origin has no spread
-MIN_INDEPENDENT = 6
-FEW_ORIGINS = 10 * BLOCKS
-MEMORY_SHARE, MIN_MEMORY = 1 / 8, 10
-MAX_MOVE = 1.25
+MIN_ORIGINS = 8
+HALF_TRUST = 20  # so many origins earn half of each move
+MEMORY_SHARE, MIN_MEMORY = 1 / 4, 10
+PULL = 0.5
+MAX_WIDENING, MAX_PULL = 2.0, 4.0  # in units of sqrt(eps x mse)
 MAX_FACTOR = 100.0  # or the rounding errors of a flat forecast would be stretched
+W1_SLACK = 1.05  # W1 on validation is too noisy to insist that it falls
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,9 @@ class Stretch:
     """What is applied to each model on each front. Every field is [model, ...].
 
     c is a running mean of the model's forecasts up to the present origin, whose weights fall by
-    1 / memory a forecast. It starts at `centre`, as if from `weight` earlier forecasts. No
-    forecast is moved by more than `limit`, nor below `floor`; NaN is no floor.
+    1 / memory a forecast. It starts at `centre`, as if from `weight` earlier forecasts. The drift
+    starts at `drift`, and goes 1 / memory of the way to each of the `revisions`. `last` is the
+    forecast from the origin before the first. Nothing is moved below `floor`. Both can be NaN.
     """
 
     factor: Floats
@@ -39,29 +41,49 @@ class Stretch:
     weight: Floats
     memory: Floats
     floor: Floats
+    pull: Floats
+    pull_limit: Floats
+    drift: Floats
+    last: Floats
 
 
-def deviations(forecasts: Floats, stretch: Stretch) -> tuple[Floats, Stretch]:
-    """f - c, and the stretch with its running mean at the last origin."""
+def revisions(forecasts: Floats, last: Floats, earlier: Ints, steps: Ints) -> Floats:
+    """How far each origin revised the path: the sum of (new - old) / steps up to each horizon.
+
+    Forecasts are [model, series, origin, horizon] here, and `last` lacks the origin. At the origin
+    before, a cell's target was in column `earlier`, `steps` horizons further off (0 if in none).
+    """
+    series, origins, horizons = earlier.shape
+    cells = earlier + horizons * np.arange(series * origins).reshape(series, origins, 1)
+    before = np.concatenate([last[:, :, None], forecasts[:, :, :-1]], axis=2)
+    old = before.reshape(len(before), -1).take(cells, axis=1)
+    change = (forecasts - old) * ratio(1, steps, 0.0)
+    return np.where(np.isnan(change), 0.0, change).cumsum(-1)
+
+
+def signals(forecasts: Floats, revised: Floats, stretch: Stretch) -> tuple[Floats, Floats, Stretch]:
+    """f - c, the drift, and the stretch with its running means at the last origin."""
     offsets = forecasts - stretch.centre[..., None]
     by_origin = np.moveaxis(offsets, -1, 0)
     seen = ~np.isnan(by_origin)
     kept = np.ascontiguousarray(np.where(seen, 1 - 1 / stretch.memory, 1.0))
-    totals = np.empty((len(seen), 2, *seen.shape[1:]))  # the weighted sum, and the weights' sum
+    totals = np.empty((len(seen), 3, *seen.shape[1:]))  # the weighted sum, its weights, the drift
     totals[:, 0], totals[:, 1] = np.where(seen, by_origin, 0.0), seen
-    previous = np.stack([np.zeros_like(stretch.weight), stretch.weight])
+    totals[:, 2] = np.moveaxis(revised, -1, 0) * (1 - kept)
+    previous = np.stack([np.zeros_like(stretch.weight), stretch.weight, stretch.drift])
     for total, keep in zip(totals, kept):
         total += keep * previous
         previous = total
-    drift = ratio(totals[:, 0], totals[:, 1], 0.0)
-    moved_on = replace(stretch, centre=stretch.centre + drift[-1], weight=totals[-1, 1].copy())
-    return offsets - np.moveaxis(drift, 0, -1), moved_on
+    shift = ratio(totals[:, 0], totals[:, 1], 0.0)
+    weight, drift = totals[-1, 1:].copy()
+    moved_on = replace(stretch, centre=stretch.centre + shift[-1], weight=weight, drift=drift)
+    return offsets - np.moveaxis(shift, 0, -1), np.moveaxis(totals[:, 2], 0, -1), moved_on
 
 
-def widened(forecasts: Floats, away: Floats, stretch: Stretch) -> Floats:
-    """f', given the deviations f - c."""
-    limit = stretch.limit[..., None]
-    change = np.clip((stretch.factor - 1)[..., None] * away, -limit, limit)
+def stretched(forecasts: Floats, away: Floats, drift: Floats, stretch: Stretch) -> Floats:
+    """f', given the `signals`."""
+    change = capped(away, stretch.factor - 1, stretch.limit)
+    change += capped(drift, stretch.pull, stretch.pull_limit)
     return move(forecasts, change, stretch.floor[..., None])
 
 
@@ -70,105 +92,110 @@ def move(forecasts: Floats, change: Floats, floor: Floats) -> Floats:
     return np.maximum(forecasts + change, np.minimum(forecasts, np.fmax(floor, -np.inf)))
 
 
-def fit(forecasts: Floats, truths: Floats, mask: Mask, eps: float) -> Stretch:
+def fit(forecasts: Floats, revised: Floats, truths: Floats, mask: Mask, eps: float) -> Stretch:
     """Estimate each stretch from the n origins in the mask.
 
-    The memory is n / 8, or 10 if that is more. The limit is 1.25 sqrt(eps x mse), just over the
-    move that would use up the tolerance if it were unrelated to the errors.
+    It aims for factor - 1 = sd(truths) / sd(forecasts) - 1 and pull = 1/2, each times n / (n + 20),
+    and takes the `affordable` share of each.
     """
-    origins = mask.sum(-1)
-    centre, mse = (_mean(values, mask) for values in (forecasts, (forecasts - truths) ** 2))
-    zero = np.zeros_like(centre)
-    stretch = Stretch(
-        factor=zero + 1,
-        limit=MAX_MOVE * np.sqrt(eps * mse),
-        centre=centre,
+    origins, zero = mask.sum(-1), np.zeros(forecasts.shape[:-1])
+    trust = origins / (origins + HALF_TRUST)
+    unit = np.sqrt(eps * _mean((forecasts - truths) ** 2, mask))
+    narrowness = ratio(_spread(truths, mask), _spread(forecasts, mask), 1.0)
+    extra = np.clip(trust * (narrowness - 1), 0, MAX_FACTOR - 1)
+    aim = Stretch(
+        factor=1 + extra,
+        limit=MAX_WIDENING * unit,
+        centre=_mean(forecasts, mask),
         weight=zero,
         memory=zero + np.maximum(MEMORY_SHARE * origins, MIN_MEMORY),
         floor=zero + np.where((mask & (truths < 0)).any(-1), np.nan, 0.0),
+        pull=zero + PULL * trust,
+        pull_limit=MAX_PULL * unit,
+        drift=zero,
+        last=zero + np.nan,
     )
-    return with_factor(stretch, forecasts, deviations(forecasts, stretch)[0], truths, mask, eps)
+    away, drift, _ = signals(forecasts, revised, aim)
+    moves = capped(away, extra, aim.limit), capped(drift, aim.pull, aim.pull_limit)
+    wide, pulled = affordable(forecasts, *moves, aim.floor, truths, mask, eps)
+    pulled = pulled * ((drift != 0) & mask).any(-1)  # or it would go untested to later forecasts
+    return replace(
+        aim,
+        factor=1 + wide * extra,
+        limit=wide * aim.limit,
+        pull=pulled * aim.pull,
+        pull_limit=pulled * aim.pull_limit,
+    )
 
 
-def with_factor(
-    stretch: Stretch, forecasts: Floats, away: Floats, truths: Floats, mask: Mask, eps: float
-) -> Stretch:
-    """The widest factor that meets three conditions.
+def affordable(
+    forecasts: Floats,
+    widening: Floats,
+    pulling: Floats,
+    floor: Floats,
+    truths: Floats,
+    mask: Mask,
+    eps: float,
+) -> tuple[Floats, Floats]:
+    """The share to take of each of two moves, from 0 to 1.
 
-    1. The added mse, plus its standard error, is at most eps x the model's mse.
-    2. The forecasts' variance is at most the truths'.
-    3. The same holds within three of four consecutive blocks of origins; within all four if there
-       are under 40 origins.
-
-    The factor is 1 if the origins are worth under 6 independent ones, and unless, with the limit
-    and the floor, W1 falls and mse is within eps.
+    1. Cut the widening until its cost, with 3 standard errors, is within 1.5 eps.
+    2. Cut both until their cost, with a quarter of a standard error, is within eps.
+    3. Take neither if W1 then rises by over 5%.
     """
-    blocks, score = _Blocks(mask), mse_and_w1(truths, mask)
-    mse, w1 = score(forecasts)
-    errors, curve = forecasts - truths, _mean(away**2, mask)
-    independent = _independent_origins(errors, away, mask)
-    slope = 2 * (_mean(errors * away, mask) + np.sqrt(ratio(curve * mse, independent, 0.0)))
-    affordable = np.where(independent >= MIN_INDEPENDENT, _root(curve, slope, eps * mse), 0.0)
-
-    # Each is centred first, since a variance from raw squares loses its digits on a high level.
-    f, a, y = (v - _mean(v, mask)[..., None] for v in (forecasts, away, truths[None]))
-    squares = [blocks.means(v) for v in (a * a, f * a, y * y, f * f)]
-    mean_f, mean_a, mean_y = (blocks.means(v) for v in (f, a, y))
-    between = (mean_a**2, mean_f * mean_a, mean_y**2, mean_f**2)
-    overall = _matching(*map(blocks.overall, squares))
-    within = np.sort(_matching(*(s - b for s, b in zip(squares, between))), axis=0)
-    in_blocks = np.where(blocks.origins < FEW_ORIGINS, within[0], within[1])
-
-    factor = np.minimum(1 + np.min([affordable, overall, in_blocks], 0), MAX_FACTOR)
-    new_mse, new_w1 = score(widened(forecasts, away, replace(stretch, factor=factor)))
-    helps = (new_w1 < (1 - 1e-9) * w1) & (new_mse <= band_edge(mse, eps))
-    return replace(stretch, factor=np.where(helps, factor, 1.0))
+    costs, score = _Costs(forecasts - truths, mask), mse_and_w1(truths, mask)
+    wide = costs.share(widening, 1.5 * eps, doubt=3)
+    both = wide[..., None] * widening + pulling
+    share = costs.share(both, eps, doubt=0.25)
+    moved = move(forecasts, share[..., None] * both, floor[..., None])
+    share = np.where(score(moved)[1] <= W1_SLACK * score(forecasts)[1], share, 0.0)
+    return share * wide, share
 
 
-def _independent_origins(first: Floats, second: Floats, mask: Mask) -> Floats:
-    """What n origins are worth for the mean of a product: n (1 - r) / (1 + r), and at most n.
+class _Costs:
+    """What a change d adds to the mse of errors e: mean d^2 + 2 mean (d e)."""
 
-    r is the product of the two lag-1 autocorrelations (Bartlett's formula). They are taken about
-    0, so that a lasting bias counts as dependence.
-    """
-    gapless = np.argsort(~mask, axis=-1, kind="stable")[None]
+    def __init__(self, errors: Floats, mask: Mask) -> None:
+        self.origins = mask.sum(-1)
+        cells = np.arange(mask.size).reshape(mask.shape)
+        self._order = np.take_along_axis(cells, np.argsort(~mask, axis=-1, kind="stable"), -1)
+        self._used = mask.take(self._order)
+        self.errors = self._gapless(errors)
+        self.mse, self.persistence = self._moments(self.errors)
 
-    def autocorrelation(values: Floats) -> Floats:
-        values = np.ascontiguousarray(np.take_along_axis(np.where(mask, values, 0.0), gapless, -1))
-        return ratio((values[..., 1:] * values[..., :-1]).sum(-1), (values**2).sum(-1), 0.0)
+    def share(self, change: Floats, eps: float, doubt: float) -> Floats:
+        """The largest x <= 1 at which x d is expected to add at most eps x mse.
 
-    r = np.maximum(autocorrelation(first) * autocorrelation(second), 0)
-    return mask.sum(-1) * (1 - r) / (1 + r)
+        The cross term is mostly luck, so it counts half, plus `doubt` standard errors. For those,
+        n origins are worth n (1 - r) / (1 + r), where r >= 0 is the product of the lag-1
+        autocorrelations of d and e (Bartlett's formula). The cost as measured is within eps too.
+        """
+        change = self._gapless(change)
+        curve, persistence = self._moments(change)
+        cross = ratio((change * self.errors).sum(-1), self.origins, 0.0)
+        r = np.maximum(persistence * self.persistence, 0)
+        error = np.sqrt(ratio(curve * self.mse * (1 + r), self.origins * (1 - r), 0.0))
+        slope = 2 * np.maximum(cross / 2 + doubt * error, cross)
+        x = ratio(np.sqrt(slope**2 + 4 * curve * eps * self.mse) - slope, 2 * curve, 0.0)
+        return np.where(curve > 1e-18 * self.mse, np.minimum(x, 1), 0.0)
+
+    def _gapless(self, values: Floats) -> Floats:
+        """The masked values first, in order, and then zeros."""
+        return np.where(self._used, values.reshape(len(values), -1).take(self._order, axis=1), 0.0)
+
+    def _moments(self, values: Floats) -> tuple[Floats, Floats]:
+        """The mean square and the autocorrelation: about 0, so that a bias counts as dependence."""
+        squares, lagged = (values**2).sum(-1), (values[..., 1:] * values[..., :-1]).sum(-1)
+        return ratio(squares, self.origins, 0.0), ratio(lagged, squares, 0.0)
 
 
-def _matching(var_away: Floats, covariance: Floats, var_truths: Floats, var: Floats) -> Floats:
-    """The x at which f + x (f - c) has the truths' variance; 0 if f already has as much."""
-    return _root(var_away, 2 * covariance, var_truths - var)
+def capped(values: Floats, times: Floats, limit: Floats) -> Floats:
+    return np.clip(times[..., None] * values, -limit[..., None], limit[..., None])
 
 
-def _root(curve: Floats, slope: Floats, room: Floats) -> Floats:
-    """The x > 0 with curve x^2 + slope x = room; 0 unless curve and room are positive."""
-    reach = np.sqrt(np.maximum(slope**2 + 4 * curve * room, 0))
-    return np.where((curve > 0) & (room > 0), ratio(reach - slope, 2 * curve, 0.0), 0.0)
+def _spread(values: Floats, mask: Mask) -> Floats:
+    return np.sqrt(_mean((values - _mean(values, mask)[..., None]) ** 2, mask))
 
 
 def _mean(values: Floats, mask: Mask) -> Floats:
     return ratio(np.ascontiguousarray(np.where(mask, values, 0.0)).sum(-1), mask.sum(-1), 0.0)
-
-
-class _Blocks:
-    """Each front's origins, in BLOCKS consecutive runs of nearly equal length."""
-
-    def __init__(self, mask: Mask) -> None:
-        self.mask, self.origins = mask, mask.sum(-1)
-        block = (mask.cumsum(-1) - 1) * BLOCKS // np.maximum(self.origins, 1)[..., None]
-        self.members = np.stack([mask & (block == b) for b in range(BLOCKS)]).astype(float)
-        self.sizes = self.members.sum(-1)[:, None]
-
-    def means(self, values: Floats) -> Floats:
-        """[model, ..., origin] -> [block, model, ...]; 0 for an empty block."""
-        masked = np.ascontiguousarray(np.where(self.mask, values, 0.0))
-        return ratio(np.einsum("m...i,b...i->bm...", masked, self.members), self.sizes, 0.0)
-
-    def overall(self, means: Floats) -> Floats:
-        return ratio((means * self.sizes).sum(0), self.origins, 0.0)

@@ -1,4 +1,4 @@
-"""`stretch`: widen each model's own forecasts, within a tolerance on its MSE."""
+"""`stretch`: make each model's own forecasts more realistic, within a tolerance on its MSE."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -28,6 +28,7 @@ from fmx.analyses.stretch.factors import (
     read_factors,
     with_unused,
 )
+from fmx.analyses.stretch.revisions import last_origins, reviser
 from fmx.archive.export import export
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.store import Held
@@ -42,6 +43,8 @@ from fmx.wording import count
 
 OPTIONS = ("eps", *STUDY_OPTIONS)
 SCORES = ("mse_before", "realism_before", "mse_after", "realism_after")
+RUNNING = ("centre", "weight", "drift", "last")
+FEW_ORIGINS = 40
 HeldFactors = dict[int, Held[Factors]]
 """By each block's first series."""
 
@@ -102,10 +105,10 @@ def _fitted(study: Study) -> Iterator[tuple[Panel, Factors]]:
             f"Unchanged, with under {MIN_ORIGINS} validation origins:"
             f" {short:,} of {count(len(sizes), 'front')} (series and horizon)."
         )
-    if few := int(((sizes >= MIN_ORIGINS) & (sizes < stretching.FEW_ORIGINS)).sum()):
+    if few := int(((sizes >= MIN_ORIGINS) & (sizes < FEW_ORIGINS)).sum()):
         study.notes.append(
-            f"Under {stretching.FEW_ORIGINS} validation origins, so held to a stricter test that"
-            f" gains less: {count(few, 'front')}."
+            f"Under {FEW_ORIGINS} validation origins, so moved less, for a smaller gain:"
+            f" {count(few, 'front')}."
         )
     if any_left_out(study):
         study.notes.append("Models that were left out are written unchanged.")
@@ -126,10 +129,12 @@ def _fit(panel: Panel) -> Callable[[Forecasts], Arrays]:
     span = slice(np.flatnonzero(cells.any((0, 2))).max(initial=0) + 1)
     mask = np.ascontiguousarray((cells & known[:, None])[:, span].mT)
     truth, eps = np.ascontiguousarray(panel.truth[:, span].mT), panel.setting.options.eps
+    revise = reviser(panel)
 
     def fit(forecasts: Forecasts) -> Arrays:
         points = np.ascontiguousarray(forecasts.point[:, :, span].mT)
-        fitted = stretching.fit(points, truth, mask, eps)
+        revised = revise(forecasts.point, np.full(points.shape[:-1], np.nan))[:, :, span].mT
+        fitted = stretching.fit(points, revised, truth, mask, eps)
         return vars(fitted) | {"known": np.broadcast_to(known, fitted.factor.shape)}
 
     return fit
@@ -155,18 +160,26 @@ def _saved(study: Study, table: pl.DataFrame) -> Iterator[tuple[Panel, Factors]]
         )
 
 
-def _stretched(factors: Factors, forecasts: Forecasts) -> tuple[Floats, Stretch]:
-    """The new point forecasts, and the stretch as it stands after the last origin."""
-    own = Stretch(**{k: v[forecasts.models] for k, v in vars(factors.stretch).items()})
-    away, moved_on = stretching.deviations(forecasts.point.mT, own)
-    return stretching.widened(forecasts.point.mT, away, own).mT, moved_on
+def _stretcher(held: HeldFactors, panel: Panel) -> Callable[[Forecasts], tuple[Floats, Stretch]]:
+    """Gives the new point forecasts, and the stretch as it stands after the last origin."""
+    factors = held[panel.series.start].get()
+    revise, last_rows = reviser(panel, factors.resumed), last_origins(panel)
+
+    def stretched(forecasts: Forecasts) -> tuple[Floats, Stretch]:
+        own = Stretch(**{k: v[forecasts.models] for k, v in vars(factors.stretch).items()})
+        point = forecasts.point
+        away, drift, moved_on = stretching.signals(point.mT, revise(point, own.last).mT, own)
+        last = point[:, np.arange(len(last_rows)), last_rows]
+        return stretching.stretched(point.mT, away, drift, own).mT, replace(moved_on, last=last)
+
+    return stretched
 
 
 def _rewrite(held: HeldFactors, panel: Panel) -> Callable[[Forecasts], tuple[Floats, Floats]]:
-    factors = held[panel.series.start].get()
+    stretched = _stretcher(held, panel)
 
     def rewrite(forecasts: Forecasts) -> tuple[Floats, Floats]:
-        point, moved_on = _stretched(factors, forecasts)
+        point, moved_on = stretched(forecasts)
         change = np.nan_to_num(point - forecasts.point)[forecasts.extra_model]
         floor = moved_on.floor[forecasts.extra_model, :, None]
         return point, stretching.move(forecasts.extras, change, floor)
@@ -177,37 +190,37 @@ def _rewrite(held: HeldFactors, panel: Panel) -> Callable[[Forecasts], tuple[Flo
 @dataclass
 class _Outcome:
     factors: Factors
-    """With the running centres at the last origin."""
+    """With the running means at the last origin."""
     scores: Floats
     """(SCORES, model, series, horizon) on the measuring cells, in the data's units."""
     selection_mse: Floats
 
     @property
     def changed(self) -> Mask:
-        return self.factors.stretch.factor != 1
+        return (self.factors.stretch.factor != 1) | (self.factors.stretch.pull != 0)
 
 
 def _outcomes(study: Study, held: HeldFactors) -> list[Held[_Outcome]]:
     outcomes = []
     for panel, arrays in study.by_model(partial(_score, held), "Measuring the effect"):
         factors = held[panel.series.start].get()
-        moved_on = replace(factors.stretch, centre=arrays["centre"], weight=arrays["weight"])
+        moved_on = replace(factors.stretch, **{name: arrays[name] for name in RUNNING})
         scores = np.stack([arrays[name] for name in (*SCORES, "selection_mse")])
         scores = np.where(study.kept[:, panel.groups, None], scores, np.nan)
         outcome = _Outcome(Factors(moved_on, factors.known), scores[:-1], scores[-1])
-        outcomes.append(study.archive.store.hold(outcome, 2 * scores.nbytes))
+        outcomes.append(study.archive.store.hold(outcome, 3 * scores.nbytes))
     return outcomes
 
 
 def _score(held: HeldFactors, panel: Panel) -> Callable[[Forecasts], Arrays]:
-    factors = held[panel.series.start].get()
+    stretched = _stretcher(held, panel)
     scorers = [mse_and_w1(panel.truth.mT, cells.mT) for cells in scored_sides(panel)]
 
     def score(forecasts: Forecasts) -> Arrays:
-        point, moved_on = _stretched(factors, forecasts)
+        point, moved_on = stretched(forecasts)
         scores = dict(zip(SCORES, scorers[-1](forecasts.point.mT) + scorers[-1](point.mT)))
         scores["selection_mse"] = scorers[0](forecasts.point.mT)[0]
-        return scores | {"centre": moved_on.centre, "weight": moved_on.weight}
+        return scores | {name: getattr(moved_on, name) for name in RUNNING}
 
     return score
 
@@ -245,5 +258,5 @@ def _effect(study: Study, outcomes: list[Held[_Outcome]]) -> pl.DataFrame:
 def _front_rows(study: Study, panel: Panel, own: _Outcome) -> pl.DataFrame:
     keys, where = front_keys(study, panel, ~np.isnan(own.scores[0]))
     columns = _with_changes(dict(zip(SCORES, own.scores)))
-    columns["factor"] = own.factors.stretch.factor
+    columns |= {"factor": own.factors.stretch.factor, "pull": own.factors.stretch.pull}
     return pl.DataFrame(keys | {name: values[where] for name, values in columns.items()})

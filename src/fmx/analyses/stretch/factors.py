@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import (
-    front_keys,
-)
+from fmx.analyses.common import front_keys
+from fmx.analyses.stretch.revisions import last_origins
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
-from fmx.arrays import Mask
+from fmx.arrays import Ints, Mask
 from fmx.errors import InputError
 from fmx.measures.stretching import Stretch
 from fmx.readers.saved import read_saved
@@ -19,8 +18,17 @@ from fmx.wording import listing
 
 NUMBERS = tuple(field.name for field in fields(Stretch))
 KEYS: dict[str, Any] = {"series": pl.String, "horizon": pl.Int64, "model": pl.String}
-SCHEMA = KEYS | dict.fromkeys(NUMBERS, pl.Float64) | {"as_of": pl.Int64, "transform": pl.String}
-NO_CHANGE = dict.fromkeys(NUMBERS, 0.0) | {"factor": 1.0, "memory": 1.0, "floor": np.nan}
+# A file without these only widens.
+OPTIONAL = {"pull": 0.0, "pull_limit": 0.0, "drift": 0.0, "last": None, "last_target": None}
+SCHEMA = (
+    KEYS
+    | {name: pl.Float64 for name in NUMBERS if name not in OPTIONAL}
+    | {"as_of": pl.Int64, "transform": pl.String}
+    | dict.fromkeys(OPTIONAL, pl.Float64)
+    | {"last_target": pl.Int64}
+)
+NO_CHANGE = dict.fromkeys(NUMBERS, 0.0) | {"factor": 1.0, "memory": 1.0}
+NO_CHANGE |= {"floor": np.nan, "last": np.nan}
 _WAY = "Give a file that --save-factors wrote."
 
 
@@ -30,16 +38,24 @@ class Factors:
 
     stretch: Stretch
     known: Mask
+    resumed: Ints | None = None
+    """(series, horizon): the column of `last` that has the first origin's target; else its own."""
 
 
 def factor_rows(study: Study, panel: Panel, factors: Factors) -> pl.DataFrame:
     keys, where = front_keys(study, panel, factors.known)
     numbers = {name: getattr(factors.stretch, name)[where] for name in NUMBERS}
-    origins = (panel.grid.date >= 0).any(2).sum(1)
-    last_origin = panel.grid.origin[np.arange(len(origins)), origins - 1]
-    return pl.DataFrame(keys | numbers | {"as_of": last_origin[where[1]]}).with_columns(
-        transform=pl.lit(study.options.transform, pl.String)
+    _, series, horizon = where
+    row = last_origins(panel)[series]
+    times = {
+        "as_of": panel.grid.origin[series, row],
+        "last_target": panel.time[series, row, horizon],
+    }
+    rows = pl.DataFrame(keys | numbers | times).with_columns(
+        transform=pl.lit(study.options.transform, pl.String),
+        last_target=pl.when(pl.col("last").is_not_nan()).then("last_target"),
     )
+    return rows.select(*SCHEMA)
 
 
 def with_unused(rows: pl.LazyFrame, saved: pl.DataFrame | None) -> pl.LazyFrame:
@@ -54,6 +70,8 @@ def read_factors(source: Any) -> pl.DataFrame:
     label = "--factors" if isinstance(source, pl.DataFrame) else f"--factors {source}"
     try:
         table = source if isinstance(source, pl.DataFrame) else read_saved(source)
+        absent = {name: pl.lit(value) for name, value in OPTIONAL.items() if name not in table}
+        table = table.with_columns(**absent)
         if missing := [name for name in SCHEMA if name not in table.columns]:
             raise InputError(f"{label} has no column {listing(missing, 12)}. {_WAY}")
         table = table.select(*SCHEMA).cast(pl.Schema(SCHEMA)).fill_nan(None)
@@ -62,10 +80,11 @@ def read_factors(source: Any) -> pl.DataFrame:
         raise InputError(f"Cannot read {label}: {cause}. {_WAY}") from error
     sound = pl.all_horizontal(
         pl.col("factor", "limit", "centre", "weight", "memory").is_finite(),
+        pl.col("pull", "pull_limit", "drift").is_finite(),
         pl.col(*KEYS, "as_of").is_not_null(),
-        pl.col("limit", "weight") >= 0,
+        pl.col("limit", "weight", "pull", "pull_limit") >= 0,
         pl.col("factor", "memory") >= 1,
-        pl.col("floor").fill_null(0).is_finite(),
+        pl.col("floor", "last").fill_null(0).is_finite(),
         pl.struct(*KEYS).is_first_distinct(),
     )
     for row in table.filter(~sound.fill_null(False)).head(1).iter_rows():
@@ -100,8 +119,25 @@ class SavedFactors:
         arrays = {name: np.full(shape, value) for name, value in NO_CHANGE.items()}
         for name, array in arrays.items():
             array[where] = rows[name].to_numpy()
-        # A saved centre that has seen these origins would bring their future: start afresh.
-        arrays["weight"][where] *= panel.grid.origin[series, 0] > rows["as_of"].to_numpy()
+        # Running means that have seen these origins would bring their future: start afresh.
+        follows = panel.grid.origin[series, 0] > rows["as_of"].to_numpy()
+        arrays["weight"][where] *= follows
+        arrays["drift"][where] *= follows
+        latest = rows.select(pl.col("as_of") == pl.col("as_of").max().over("series")).to_series()
+        adjoins = follows & latest.to_numpy()
+        arrays["last"][where] = np.where(adjoins, arrays["last"][where], np.nan)
         known = np.zeros(shape, bool)
         known[where] = True
-        return Factors(Stretch(**arrays), known)
+        lasts = pl.DataFrame({"series": series, "earlier": where[2], "time": rows["last_target"]})
+        return Factors(Stretch(**arrays), known, _resumed(panel, lasts.filter(adjoins)))
+
+
+def _resumed(panel: Panel, lasts: pl.DataFrame) -> Ints:
+    """Find the first origin's targets among those of the saved last forecasts."""
+    series, column = np.nonzero(panel.grid.date[:, 0] >= 0)
+    time = panel.time[series, 0, column]
+    firsts = pl.DataFrame({"series": series, "column": column, "time": time})
+    pairs = firsts.join(lasts.unique(), on=["series", "time"])
+    resumed = np.tile(np.arange(panel.shape[2]), (panel.shape[0], 1))
+    resumed[pairs["series"].to_numpy(), pairs["column"].to_numpy()] = pairs["earlier"].to_numpy()
+    return resumed
