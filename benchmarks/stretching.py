@@ -3,7 +3,8 @@
     python benchmarks/real_pools.py FOLDER SET ...
     python benchmarks/stretching.py FOLDER [SET ...]
 
-A fit is one model at one series and horizon. The sets in SEEN shaped the method; any other did not.
+A fit is one model at one series and horizon. The sets in SEEN shaped the method. The unseen sets,
+reserve and long_reserve, were measured once with the method fixed.
 """
 
 import sys
