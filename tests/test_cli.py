@@ -190,7 +190,7 @@ def test_it_works_where_no_folder_is_writable(tmp_path):
     package = shutil.copytree(
         Path(fmx.__file__).parent, tmp_path / "fmx", ignore=shutil.ignore_patterns("__pycache__")
     )
-    (package / "measures" / "__pycache__").touch()
+    (package / "measures" / "kernels" / "__pycache__").touch()
     settings = {
         name: str(package / "py.typed") for name in ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
     }
@@ -198,7 +198,7 @@ def test_it_works_where_no_folder_is_writable(tmp_path):
         [*FMX, "multiplicity", SAMPLE], cwd=tmp_path, env=os.environ | settings, capture_output=True
     )
     assert b"Look first" in run.stdout, run.stderr
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.kernel"))
 
 
 @pytest.mark.parametrize("name", fmx.COMMANDS)

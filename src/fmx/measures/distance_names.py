@@ -1,4 +1,4 @@
-"""The distances, trajectories and decisions by name, for code that should not wait for numba."""
+"""The distances, trajectories and decisions by name, for the command line as for the kernels."""
 
 SCALED = ("magnitude", "increment", "volatility")
 """In units of the series' scale. The others lie from 0 to 1."""

@@ -9,9 +9,6 @@ For trajectories u, v of length n, with increments du, dv:
     shape       (1 - Pearson's rho) / 2
     spectral    the distance between the amplitude spectra of the unit trajectories, / sqrt(2)
     timing      |the lag of the highest cross-correlation| / the largest lag tried
-
-Features are prepared once per member, eight trajectories at a time; each pair then costs inner
-products. Nothing of size pairs x trajectories is ever held.
 """
 
 from dataclasses import dataclass
@@ -20,35 +17,9 @@ from typing import Any
 import numpy as np
 
 from fmx.arrays import Floats, Ints, pair_count
-from fmx.measures.compiled import kernel
-from fmx.measures.distance_names import DISTANCES, MARGIN
-from fmx.measures.lanes import (
-    WIDTH,
-    count_above,
-    differing_digits,
-    gather,
-    if_above,
-    larger,
-    load,
-    multiply_add,
-    root,
-    size,
-    splat,
-    store,
-    total,
-)
-
-COUNT = len(DISTANCES)
-MAGNITUDE, INCREMENT, VOLATILITY, DIRECTION, SHAPE, SPECTRAL, TIMING = range(COUNT)
-LAGS_AT_ONCE = 4
-SIGNS_PER_ROW = 26  # As base-4 digits, in the 52 bits of a float.
-_CACHE_ROWS = 1 << 13  # Half of a usual second-level cache.
-
-# A member's features: sections of n + LAGS_AT_ONCE rows, and then of one row for each lag k.
-# The head is u[: n - k] and the tail is u[k:], both of the unit trajectory.
-VALUE, SIGN, UNIT, SPECTRUM, BY_LAG = range(5)
-HEAD_MEAN, HEAD_SQUARES, HEAD_FLAT, TAIL_SUM, TAIL_SQUARES, TAIL_FLAT = range(6)
-PER_LAG = 6
+from fmx.measures.distance_names import MARGIN
+from fmx.measures.kernels.layout import BY_LAG, COUNT, LAGS_AT_ONCE, PER_LAG, WIDTH
+from fmx.measures.kernels.running import run
 
 
 @dataclass
@@ -93,7 +64,8 @@ def compare(
     over = np.zeros(totals.shape, np.int32)
     largest = np.zeros((len(rows) // WIDTH, COUNT + 1, WIDTH))
     padded = cells if len(rows) == len(cells) else cells[rows]
-    _compare(
+    run(
+        "distances",
         flat(values),
         flat(offsets),
         members,
@@ -101,21 +73,23 @@ def compare(
         flat(padded),
         n,
         flat(group[rows[::WIDTH]]),
+        len(largest),
         flat(np.zeros(0) if truth is None else truth),
-        1 / scale[rows],
-        zeta[rows],
+        truth is not None,
+        flat(1 / scale[rows]),
+        flat(zeta[rows]),
         live.astype(float),
-        (thresholds + MARGIN).ravel(),
-        np.stack([np.cos(angle), np.sin(angle)], 1).ravel(),
+        flat(thresholds + MARGIN),
+        np.stack([np.cos(angle), np.sin(angle)], 1),
         lags,
         lead,
         aligned(members * pitch),
         pitch,
         aligned(n + COUNT + 2 * LAGS_AT_ONCE),
-        totals.ravel(),
-        over.ravel(),
+        totals,
+        over,
         totals.shape[1],
-        largest.ravel(),
+        largest,
     )
     by_trajectory = largest.transpose(1, 0, 2).reshape(COUNT + 1, -1)
     by_trajectory = by_trajectory if live.all() else by_trajectory.compress(live, 1)
@@ -138,200 +112,5 @@ def aligned(rows: int) -> Floats:
 
 
 def flat(array: Any) -> Any:
-    """One type for numba whatever the array's origin, so that each kernel is compiled once."""
-    dtype = np.float64 if array.dtype.kind == "f" else np.int64
-    view = np.ascontiguousarray(array, dtype).ravel().view()
-    view.flags.writeable = False
-    return view
-
-
-@kernel
-def _compare(
-    values: Floats,
-    offsets: Ints,
-    most: int,
-    sizes: Ints,
-    cells: Ints,
-    n: int,
-    groups: Ints,
-    truth: Floats,
-    inverse: Floats,
-    zeta: Floats,
-    live: Floats,
-    thresholds: Floats,
-    waves: Floats,
-    lags: int,
-    lead: int,
-    features: Floats,
-    pitch: int,
-    scratch: Floats,
-    totals: Floats,
-    over: Ints,
-    pairs: int,
-    largest: Floats,
-) -> None:
-    for batch in range(len(groups)):
-        group, first = groups[batch], batch * WIDTH * n
-        for t in range(n if len(truth) else 0):
-            store(scratch, t, gather(truth, 0, cells, first + t, n))
-        for member in range(sizes[group]):
-            at = member * pitch
-            for t in range(n):
-                value = gather(values, offsets[group * most + member], cells, first + t, n)
-                if len(truth):
-                    value = value - load(scratch, t)
-                store(features, at + t, value * load(inverse, batch))
-            _prepare(features, at, n, lags, load(zeta, batch), waves)
-
-        # A tile of members stays in the cache while all later members are compared with it.
-        top, tile = batch * (COUNT + 1), max(1, _CACHE_ROWS // pitch)
-        for low in range(0, sizes[group], tile):
-            for j in range(low + 1, sizes[group]):
-                for i in range(low, min(low + tile, j)):
-                    _distances(features, i * pitch, j * pitch, n, lags, scratch)
-                    pair = j * (j - 1) // 2 + i
-                    leading, record = load(scratch, lead), load(largest, top + lead)
-                    farthest = if_above(leading, record, splat(pair), load(largest, top + COUNT))
-                    store(largest, top + COUNT, farthest)
-                    for kind in range(COUNT):
-                        distance = load(scratch, kind) * load(live, batch)
-                        threshold = splat(thresholds[np.uint64(group * COUNT + kind)])
-                        out = np.uint64((group * pairs + pair) * COUNT + kind)
-                        totals[out] += total(distance)
-                        over[out] += count_above(distance, threshold)
-                        store(largest, top + kind, larger(distance, load(largest, top + kind)))
-
-
-@kernel
-def _prepare(features: Floats, at: int, n: int, lags: int, zeta: Any, waves: Floats) -> None:
-    """From a member's values, fill in its other sections. SIGN's first row holds mean |du|."""
-    zero, one, section = splat(0.0), splat(1.0), n + LAGS_AT_ONCE
-    signs, unit, by_lag = at + SIGN * section, at + UNIT * section, at + BY_LAG * section
-    variation, level = zero, load(features, at)
-    for first in range(1, n, SIGNS_PER_ROW):
-        digits = zero
-        for t in range(first, min(first + SIGNS_PER_ROW, n)):
-            move = load(features, at + t) - load(features, at + t - 1)
-            digit = if_above(move, zeta, one, if_above(zero - move, zeta, one + one, zero))
-            digits = multiply_add(digits, splat(4.0), digit)
-            variation, level = variation + size(move), level + load(features, at + t)
-        store(features, signs + 1 + first // SIGNS_PER_ROW, digits + splat(2.0**52))
-    store(features, signs, variation * splat(1 / max(1, n - 1)))
-    level = level * splat(1 / n)
-
-    # Welford's update, from both ends: exact for a constant segment, as flatness needs.
-    head, tail, head_squares, tail_squares = zero, zero, zero, zero
-    for t in range(n):
-        share, k = splat(1 / (t + 1)), n - 1 - t
-        early, late = load(features, at + t) - level, load(features, at + k) - level
-        head_step, tail_step = early - head, late - tail
-        head, tail = multiply_add(head_step, share, head), multiply_add(tail_step, share, tail)
-        head_squares = multiply_add(head_step, early - head, head_squares)
-        tail_squares = multiply_add(tail_step, late - tail, tail_squares)
-        if k <= lags:
-            row, still = by_lag + k * PER_LAG, zeta * zeta * splat(t + 1)
-            store(features, row + HEAD_MEAN, head)
-            store(features, row + TAIL_SUM, tail * splat(t + 1))
-            store(features, row + HEAD_SQUARES, head_squares)
-            store(features, row + TAIL_SQUARES, tail_squares)
-            store(features, row + HEAD_FLAT, if_above(head_squares, still, zero, one))
-            store(features, row + TAIL_FLAT, if_above(tail_squares, still, zero, one))
-    norm = if_above(load(features, by_lag + HEAD_FLAT), zero, zero, one / root(head_squares))
-    for t in range(n):
-        store(features, unit + t, (load(features, at + t) - level - head) * norm)
-    for row in range(by_lag, by_lag + (lags + 1) * PER_LAG, PER_LAG // 2):
-        store(features, row, load(features, row) * norm)
-        store(features, row + 1, load(features, row + 1) * norm * norm)
-
-    # A real signal's spectrum is symmetric, so half of it, weighted, gives the same distance.
-    for frequency in range(1, n // 2 + 1):
-        real, imaginary, phase = load(features, unit), zero, 0
-        for t in range(1, n // 2 + 1):
-            phase += frequency - (n if phase + frequency >= n else 0)
-            early = load(features, unit + t)
-            late = load(features, unit + (n if 2 * t == n else n - t))  # Row n is zero.
-            real = multiply_add(early + late, splat(waves[np.uint64(2 * phase)]), real)
-            imaginary = multiply_add(
-                early - late, splat(waves[np.uint64(2 * phase + 1)]), imaginary
-            )
-        power = multiply_add(real, real, imaginary * imaginary)
-        weight = splat((0.5 if 2 * frequency == n else 1.0) / n)
-        store(features, at + SPECTRUM * section + frequency, root(power * weight))
-
-
-@kernel
-def _distances(features: Floats, u: int, v: int, n: int, lags: int, out: Floats) -> None:
-    """Write one pair's distances to the first rows of `out`. The rest holds each lag's score."""
-    zero, one, section = splat(0.0), splat(1.0), n + LAGS_AT_ONCE
-    signs, unit, spectrum = SIGN * section, UNIT * section, SPECTRUM * section
-    u_lag, v_lag = u + BY_LAG * section, v + BY_LAG * section
-    before = load(features, u) - load(features, v)
-    apart = load(features, u + unit) - load(features, v + unit)
-    magnitude, shape, increment, direction, spectral = (
-        before * before,
-        apart * apart,
-        zero,
-        zero,
-        zero,
-    )
-    for t in range(1, n):
-        gap = load(features, u + t) - load(features, v + t)
-        magnitude = multiply_add(gap, gap, magnitude)
-        increment = multiply_add(gap - before, gap - before, increment)
-        apart = load(features, u + unit + t) - load(features, v + unit + t)
-        shape, before = multiply_add(apart, apart, shape), gap
-    for row in range(signs + 1, signs + 1 + (n + SIGNS_PER_ROW - 2) // SIGNS_PER_ROW):
-        direction = direction + differing_digits(load(features, u + row), load(features, v + row))
-    for frequency in range(1, n // 2 + 1):
-        apart = load(features, u + spectrum + frequency) - load(features, v + spectrum + frequency)
-        spectral = multiply_add(apart, apart, spectral)
-    u_flat, v_flat = load(features, u_lag + HEAD_FLAT), load(features, v_lag + HEAD_FLAT)
-    shape = (shape + size(u_flat - v_flat)) * splat(0.25)  # |u - v|^2 = 2 - 2 rho for unit vectors.
-    per_move = splat(1 / max(1, n - 1))
-    store(out, MAGNITUDE, root(magnitude * splat(1 / n)))
-    store(out, INCREMENT, root(increment * per_move))
-    store(out, VOLATILITY, size(load(features, u + signs) - load(features, v + signs)))
-    store(out, DIRECTION, direction * per_move)
-    store(out, SHAPE, if_above(shape, one, one, shape))
-    store(out, SPECTRAL, if_above(spectral, one, one, root(spectral)))
-
-    either_flat, best, k = larger(u_flat, v_flat), one - shape - shape, 1
-    store(out, COUNT, best)
-    any_flat = count_above(either_flat, zero)
-    while k <= lags:
-        last, tried = min(k + LAGS_AT_ONCE, lags + 1), False
-        for lag in range(k, last):
-            store(out, COUNT + lag, zero - one)
-        for turn_number in range(2):
-            late, early = (v, u) if turn_number else (u, v)
-            tails, heads = (
-                late + BY_LAG * section + k * PER_LAG,
-                early + BY_LAG * section + k * PER_LAG,
-            )
-            # By Cauchy-Schwarz no lag from here on can score above the segments' norms.
-            reach = load(features, tails + TAIL_SQUARES) * load(features, heads + HEAD_SQUARES)
-            if not count_above(larger(reach, either_flat), best * size(best)):
-                continue
-            tried, ahead = True, late + unit + k
-            a, b, c = load(features, ahead), load(features, ahead + 1), load(features, ahead + 2)
-            s0, s1, s2, s3 = zero, zero, zero, zero
-            for t in range(n - k):
-                x, d = load(features, early + unit + t), load(features, ahead + t + 3)
-                s0, s1 = multiply_add(a, x, s0), multiply_add(b, x, s1)
-                s2, s3 = multiply_add(c, x, s2), multiply_add(d, x, s3)
-                a, b, c = b, c, d
-            for lag in range(k, last):
-                score = s0 - load(features, tails + TAIL_SUM) * load(features, heads + HEAD_MEAN)
-                if any_flat:
-                    still = load(features, tails + TAIL_FLAT) * load(features, heads + HEAD_FLAT)
-                    score = if_above(either_flat, zero, still, score)
-                store(out, COUNT + lag, larger(score, load(out, COUNT + lag)))
-                best, s0, s1, s2 = larger(score, best), s1, s2, s3
-                tails, heads = tails + PER_LAG, heads + PER_LAG
-        if not tried:
-            break
-        k = last
-    best, chosen = best - splat(MARGIN), zero
-    for lag in range(k - 1, -1, -1):
-        chosen = if_above(best, load(out, COUNT + lag), chosen, splat(lag))
-    store(out, TIMING, chosen / splat(max(1, lags)))
+    """Contiguous, and of one type whatever its origin, so that each kernel is compiled once."""
+    return np.ascontiguousarray(array, np.float64 if array.dtype.kind == "f" else np.int64)

@@ -5,24 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fmx.arrays import Floats, Ints, pair_count
-from fmx.measures.compiled import kernel
 from fmx.measures.distance_names import MARGIN
 from fmx.measures.distances import aligned, fill_lanes, flat
-from fmx.measures.lanes import (
-    WIDTH,
-    gather,
-    highest,
-    if_above,
-    larger,
-    load,
-    size,
-    splat,
-    store,
-    total,
-)
-
-TILE = 33  # Rows of lanes for each member at a time: odd, to spread them over the cache's sets.
-SUM, OVER, MOST = range(3)
+from fmx.measures.kernels.layout import TILE, WIDTH
+from fmx.measures.kernels.running import run
 
 
 @dataclass
@@ -53,7 +39,8 @@ def compare_cells(
     ends = np.searchsorted(segment[rows[::WIDTH]], np.arange(len(group) + 1))
     pairs = np.zeros((len(group), max(1, pair_count(members)), 3))
     spread = np.zeros(len(rows))
-    _compare_cells(
+    run(
+        "gaps",
         flat(values),
         flat(offsets),
         members,
@@ -61,57 +48,12 @@ def compare_cells(
         flat(cells[rows]),
         flat(ends),
         flat(group),
+        len(group),
         live / scale[rows],
-        thresholds + MARGIN,
+        flat(thresholds + MARGIN),
         aligned(members * TILE),
-        pairs.ravel(),
+        pairs,
         pairs.shape[1],
         spread,
     )
     return Gaps(pairs, spread[live])
-
-
-@kernel
-def _compare_cells(
-    values: Floats,
-    offsets: Ints,
-    most: int,
-    sizes: Ints,
-    cells: Ints,
-    ends: Ints,
-    groups: Ints,
-    inverse: Floats,
-    thresholds: Floats,
-    tile: Floats,
-    out: Floats,
-    pairs: int,
-    spread: Floats,
-) -> None:
-    zero, one = splat(0.0), splat(1.0)
-    for segment in range(len(groups)):
-        group = groups[segment]
-        threshold = splat(thresholds[group])
-        for first in range(ends[segment], ends[segment + 1], TILE):
-            rows = min(TILE, ends[segment + 1] - first)
-            for row in range(rows):
-                high = low = splat(-np.inf)
-                for member in range(sizes[group]):
-                    value = gather(
-                        values, offsets[group * most + member], cells, (first + row) * WIDTH, 1
-                    )
-                    value = value * load(inverse, first + row)
-                    store(tile, member * TILE + row, value)
-                    high, low = larger(value, high), larger(zero - value, low)
-                store(spread, first + row, high + low)
-            at = segment * pairs * 3
-            for j in range(1, sizes[group]):
-                for i in range(j):
-                    gaps, over, widest = zero, zero, zero
-                    for row in range(rows):
-                        gap = size(load(tile, i * TILE + row) - load(tile, j * TILE + row))
-                        gaps, widest = gaps + gap, larger(gap, widest)
-                        over = if_above(gap, threshold, over + one, over)
-                    out[at + SUM] += total(gaps)
-                    out[at + OVER] += total(over)
-                    out[at + MOST] = max(out[at + MOST], highest(widest))
-                    at += 3

@@ -11,6 +11,7 @@ import numpy as np
 
 from fmx.arrays import Floats, Ints, Mask, ratio
 from fmx.measures import transport
+from fmx.measures.warping import dtw
 
 
 def mse_and_w1(truths: Floats, mask: Mask) -> Callable[[Floats], tuple[Floats, Floats]]:
@@ -60,12 +61,6 @@ def uncertainty_gap(means: Floats, variances: Floats, draws: Ints, mask: Mask) -
     return ratio(mean(variances), mean(variances) + between)
 
 
-def _dtw(forecasts: Floats, truths: Floats) -> Floats:
-    from fmx.measures.warping import dtw  # numba is slow to import
-
-    return dtw(forecasts, truths)
-
-
 @dataclass(frozen=True)
 class Realism:
     """A measure. It compares values (neither function), rows in pairs, or two sets of rows."""
@@ -82,7 +77,7 @@ class Realism:
 
 REALISM = {
     "w1": Realism("W1"),
-    "dtw": Realism("DTW", of_pairs=_dtw),
+    "dtw": Realism("DTW", of_pairs=dtw),
     "w1vec": Realism("vector W1", of_sets=transport.w1vec, heavy=True),
     "opw": Realism("OPW", of_pairs=transport.opw, heavy=True),
     "fgw": Realism("FGW", of_pairs=transport.fgw, heavy=True),

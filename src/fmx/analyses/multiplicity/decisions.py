@@ -8,7 +8,9 @@ import polars as pl
 from fmx.analyses.multiplicity.disagreement import Disagreement
 from fmx.analyses.trajectories import Batch, over_trajectories
 from fmx.arrays import Floats, Ints, ratio, run_starts
+from fmx.measures.decisions import decisions
 from fmx.measures.distance_names import DECISIONS
+from fmx.measures.kernels.layout import WIDTH
 
 _CHUNK_CELLS = 1 << 15
 
@@ -46,9 +48,6 @@ def decisions_table(found: Disagreement, best_mase: Floats) -> pl.DataFrame:
 
 def decision_rows(batch: Batch) -> Floats:
     """(3, measure, trajectory): the total, the number and the largest."""
-    from fmx.measures.decisions import decisions
-    from fmx.measures.lanes import WIDTH
-
     panel = batch.panel
     values, offsets = batch.load()
     start = panel.dates.earlier(panel.grid.date.ravel()[batch.cells[:, 0]].astype(np.int64), 1)
@@ -59,12 +58,7 @@ def decision_rows(batch: Batch) -> Floats:
         series = batch.series[rows]
         scale, zeta = panel.scale[series], batch.compared.zeta[series]
         where = (batch.sizes, batch.cells[rows], batch.group[rows])
-        found = decisions(values, offsets, *where, start[rows], scale, zeta)
-        for index, measure in enumerate(map(np.atleast_2d, found.values())):
-            skipped = np.isnan(measure[0])  # Only a first step can be unknown.
-            by_row[0, index, rows] = np.where(skipped, 0.0, measure[0]) + measure[1:].sum(0)
-            by_row[1, index, rows] = len(measure) - skipped
-            by_row[2, index, rows] = np.fmax(measure[0], measure[len(measure) > 1 :].max(0))
+        by_row[..., rows] = decisions(values, offsets, *where, start[rows], scale, zeta)
     return by_row
 
 

@@ -14,6 +14,7 @@ from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays
 from fmx.arrays import Floats, Ints, pair_count, ratio, run_starts
 from fmx.measures.distance_names import DISTANCES
+from fmx.measures.distances import compare
 from fmx.measures.losses import point_error
 
 MOST_SAMPLES = 1_000_000
@@ -73,8 +74,6 @@ def _count(batch: Batch) -> _Count:
 
 
 def _sample(kind: str, rates: Floats, best: Floats, batch: Batch) -> _Samples:
-    from fmx.measures.distances import compare
-
     panel, length = batch.panel, batch.cells.shape[1]
     row, pair = _draw(batch, rates[batch.groups])
     values, offsets = batch.load()

@@ -15,6 +15,9 @@ from fmx.analyses.trajectories import (
 from fmx.archive.catalog import BLOCK_VALUES
 from fmx.arrays import Floats, Ints, run_starts
 from fmx.measures.distance_names import DISTANCES, MARGIN
+from fmx.measures.distances import compare
+from fmx.measures.gaps import compare_cells
+from fmx.measures.kernels.layout import MOST, OVER, SUM
 
 TOP_ORIGINS, TOP_ORIGINS_A_SERIES = 1000, 10
 _SUMS = ("totals", "over", "n", "largest_total", "largest_over")
@@ -54,8 +57,6 @@ class Tally:
 
 def compare_batch(kind: str, thresholds: Floats, lead: int, timing: bool, batch: Batch) -> Any:
     """`distances.compare` on a batch, with thresholds for its own groups."""
-    from fmx.measures.distances import compare
-
     panel = batch.panel
     return compare(
         *batch.load(),
@@ -130,8 +131,6 @@ def cell_ranges(compared: Compared, horizons: int) -> list[slice]:
 
 
 def tally_gaps(tau: Floats, known: bool, task: tuple[Ints, Compared, slice]) -> Tally:
-    from fmx.measures.gaps import MOST, OVER, SUM, compare_cells
-
     horizons, compared, cells = task
     panel = replace(compared.panel)
     per_series, (_, origins, steps) = panel.setting.options.per_series, panel.shape

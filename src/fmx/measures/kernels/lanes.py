@@ -16,7 +16,8 @@ from numba.core import cgutils, types
 from numba.core.types.containers import StarArgTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 8
+from fmx.measures.kernels.layout import WIDTH
+
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INT32 = ir.IntType(32)
 
@@ -47,17 +48,11 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 
 
 def _operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(builder, *values)` callable from compiled code. Arrays arrive as pointers."""
+    """Make `emit(builder, *values)` callable from compiled code."""
 
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            values = [
-                context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, packed[0]))
-            ]
-            emitted = emit(builder, *values)
+            emitted = emit(builder, *cgutils.unpack_tuple(builder, packed[0]))
             return context.get_dummy_value() if returns == types.void else emitted
 
         def typer(context: Any, *kinds: Any) -> Any:
@@ -132,6 +127,11 @@ def size(builder: Any, lanes: Any) -> Any:
 @_operation(LANES)
 def larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_operation(LANES)
+def smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
 @_operation(LANES)

@@ -1,0 +1,1 @@
+"""Compiled loops. Each of `distances`, `gaps`, `decisions` and `warping` has one `kernel`."""

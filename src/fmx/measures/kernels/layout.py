@@ -1,0 +1,26 @@
+"""How the kernels' arrays are laid out, for them and for their callers."""
+
+from fmx.measures.distance_names import DISTANCES
+
+WIDTH = 8
+"""Floats in a row of lanes."""
+
+COUNT = len(DISTANCES)
+LAGS_AT_ONCE = 4
+# A member's features: sections of n + LAGS_AT_ONCE rows, and then PER_LAG rows for each lag.
+VALUE, SIGN, UNIT, SPECTRUM, BY_LAG = range(5)
+PER_LAG = 6
+
+TILE = 33  # Rows of lanes for each member at a time: odd, to spread them over the cache's sets.
+SUM, OVER, MOST = range(3)
+"""A pair's gaps."""
+
+SPREADS = 4
+DECIDED = SPREADS + 4
+CONTESTED, MINORITY, MOST_MINORITY, ENDS_APART = range(SPREADS, DECIDED)
+"""A trajectory's decisions: the spreads of its peak, its trough and their times, then these."""
+MARKS, PER_STEP = 2 * (SPREADS + 1), 4
+"""Rows of scratch for a trajectory, and for each of its steps."""
+
+WARPED = 32
+"""Pairs that are warped at once."""
