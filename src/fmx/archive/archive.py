@@ -229,7 +229,8 @@ def _finished_blocks(
     """Hand on each block once its last slice is read, so that grouped rows are never spilled."""
     waiting: dict[int, list[HeldPiece]] = defaultdict(list)
     for number, found in enumerate(pieces):
-        while found:
+        found.reverse()
+        while found:  # Emptied, so that a piece is freed with its block.
             waiting[found[-1].block].append(found[-1])
             found.pop()
         for block in np.flatnonzero(last_slices == number):

@@ -4,11 +4,13 @@ from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
 
 from fmx.archive import limits
+from fmx.archive.keys import Integers
 from fmx.archive.runner import Runner
 from fmx.archive.store import Held, Store
 from fmx.arrays import Floats, Ints
@@ -24,6 +26,7 @@ from fmx.wording import count, listing, unknown
 BLOCK_VALUES = 1 << 21
 _MERGE_ROWS = 1 << 21
 _ROWS_PER_KEPT_RUN = 16
+_READ_BYTES = 1 << 25  # Reading so little at a time reuses memory, where more must be fresh.
 
 # A forecast's variant: one of these, then the quantile levels in order, then the samples.
 POINT, MEDIAN_OUTPUT, MEAN_OUTPUT, FIRST_LEVEL = range(4)
@@ -55,6 +58,12 @@ class Catalog:
     @cached_property
     def series(self) -> pl.Series:
         return self.series_keys.str.replace_all(SERIES_JOINER, "/", literal=True)
+
+    @cached_property
+    def block_of(self) -> Integers:
+        """Each series' block."""
+        sizes = np.diff(self.block_starts)
+        return np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))).repeat(sizes)
 
     @property
     def is_tidy(self) -> bool:
@@ -154,7 +163,9 @@ def _index(
     sizes: list[pl.DataFrame] = []
     names: dict[str, set] = {"model": set(), "level": set(), "sample": set()}
     spans = []
-    for part, (rows, found, runs) in zip(slices, runner.map(_index_slice, slices, "Indexing")):
+    for part, rows, found, runs in chain.from_iterable(
+        runner.map(_index_slice, slices, "Indexing")
+    ):
         sizes.append(rows)
         if rows.height:
             held = store.hold(runs, sum(int(frame.estimated_size()) for frame in runs.values()))
@@ -196,7 +207,8 @@ def _index(
     return catalog, [part for _, _, part in spans]
 
 
-def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list], Runs]:
+def _index_slice(part: Slice) -> list[tuple[Slice, pl.DataFrame, dict[str, list], Runs]]:
+    """The slice in parts, each with its series' sizes, its other names and its long runs."""
     roles = [role for role in ("model", "level", "sample") if role in part.frame.collect_schema()]
     keys = part.collect(part.frame.select("series", *roles))
     for role in ("series", "model"):
@@ -204,6 +216,17 @@ def _index_slice(part: Slice) -> tuple[pl.DataFrame, dict[str, list], Runs]:
             raise InputError(
                 f"{part.name}: a forecast has an empty {role}. Fill it in or remove the row."
             )
+    size = _READ_BYTES // (8 * (len(part.values) + 4))
+    if keys.height != part.rows or keys.height <= 2 * size:
+        return [(part, *_names_in(part, keys))]
+    # Polars' chunks are the file's row groups, and a cut inside one would decode it twice.
+    ends = np.cumsum(keys["series"].chunk_lengths())
+    cuts = [0, *ends[:-1][np.diff(ends // size) > 0].tolist(), keys.height]
+    return [(part.within(a, b), *_names_in(part, keys[a:b])) for a, b in pairwise(cuts)]
+
+
+def _names_in(part: Slice, keys: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, list], Runs]:
+    roles = keys.columns[1:]
     # Comparing neighbours is cheaper than hashing, and names mostly come in runs.
     runs = {column.name: runs_of(column) for column in keys}
     found = {role: runs[role]["value"].unique().to_list() for role in roles}

@@ -15,6 +15,7 @@ from fmx.archive.keys import Integers, starts
 from fmx.archive.store import Held, Store
 from fmx.arrays import Floats
 from fmx.errors import InputError
+from fmx.readers.names import tidy_name
 from fmx.readers.source import Slice
 
 _CELL_COLUMNS = ("series", "origin", "horizon", "time", "truth", "split")
@@ -57,9 +58,9 @@ def cut(indexed: Indexed, catalog: Catalog, keys: tuple[str, ...], store: Store)
     frame = _read_forecasts(part, keys, set(runs)) if part.values else _read_truths(part)
     unread = _NAMES & set(frame.columns)
     runs = runs | {role: runs_of(frame[role]) for role in unread}
+    if not part.values:  # Forecasts' names are tidy by now, and truths' are tidied a run at a time.
+        runs["series"] = runs["series"].with_columns(value=tidy_name(pl.col("value")))
     frame = _with_codes(frame.drop(unread), runs, catalog)
-    if not part.values and frame["series"].has_nulls():
-        frame = frame.drop_nulls("series")  # The archive does not forecast these.
     by_column = _column_channels(part, catalog)
     found = list(_pieces(frame, by_column, catalog))
     held = store.hold_all([piece for _, piece in found], int(frame.estimated_size()))
@@ -106,34 +107,47 @@ def _read_forecasts(part: Slice, keys: tuple[str, ...], known: set[str]) -> pl.D
 
 
 def _with_codes(frame: pl.DataFrame, runs: Runs, catalog: Catalog) -> pl.DataFrame:
-    """Series as their numbers, and each row's model, level and sample as one `channel`."""
-    series = pl.Series("series", _codes(runs["series"], catalog.series_keys))
-    coded = [series.replace(-1, None) if series.min() == -1 else series]
+    """Series as their numbers and blocks, and each row's model, level and sample as one `channel`.
+
+    Truths of series that the archive does not forecast are dropped.
+    """
+
+    def by_row(role: str, values: Integers) -> Integers:
+        return values.repeat(runs[role]["len"].to_numpy())
+
+    series = _codes(runs["series"], catalog.series_keys)
+    coded = {
+        "series": by_row("series", series),
+        "block": by_row("series", catalog.block_of[series]),
+    }
     if _ROW_KEYS & {*frame.columns, *runs}:
         narrow = np.min_scalar_type(len(catalog.models) * catalog.variants)
-        channel = np.zeros(frame.height, narrow)
+        channel = coded["channel"] = np.zeros(frame.height, narrow)
         if "level" in frame.columns:
             channel[:] = catalog.variant_of(frame["level"].to_numpy())
         if "sample" in runs:
-            sample = _codes(runs["sample"], pl.Series(catalog.samples, dtype=pl.String))
+            samples = pl.Series(catalog.samples, dtype=pl.String)
+            sample = by_row("sample", _codes(runs["sample"], samples))
             channel[sample >= 0] = catalog.first_sample + sample[sample >= 0]
         if "model" in runs:
             model = _codes(runs["model"], pl.Series(catalog.models))
-            channel += model.astype(narrow) * narrow.type(catalog.variants)
-        coded.append(pl.Series("channel", channel))
-    return frame.drop("level", strict=False).with_columns(coded)
+            channel += by_row("model", (model * catalog.variants).astype(narrow))
+    frame = frame.drop("level", strict=False).hstack(list(map(pl.Series, coded, coded.values())))
+    return frame.filter(coded["series"] >= 0) if (series < 0).any() else frame
 
 
 def _codes(runs: pl.DataFrame, known: pl.Series) -> Integers:
-    """Each row's index among the known names, or -1. A run of one name is looked up once."""
+    """Each run's index among the known names, or -1."""
     found = runs["value"].cast(pl.String)
     first = 0
     if len(known) > _MANY_NAMES and found.count() and known.is_sorted():
         # Making the lookup table would cost more than using it, so it covers only this range.
         first, last = known.search_sorted(pl.Series([found.min(), found.max()]))
         known = known[first : last + 1]
+    if found.equals(known):
+        return np.arange(first, first + len(known), dtype=np.int32)
     codes = found.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32) + first
-    return codes.fill_null(-1).to_numpy().repeat(runs["len"].to_numpy())
+    return codes.fill_null(-1).to_numpy()
 
 
 def _pieces(
@@ -142,9 +156,7 @@ def _pieces(
     """A long run of one block and channel is a piece as it lies. Other rows are sorted by block."""
     if frame.is_empty():
         return
-    blocks = len(catalog.block_starts) - 1
-    numbers = np.arange(blocks, dtype=np.min_scalar_type(blocks))
-    block = np.repeat(numbers, np.diff(catalog.block_starts)).take(frame["series"].to_numpy())
+    blocks, block = len(catalog.block_starts) - 1, frame.drop_in_place("block").to_numpy()
     changes = block[1:] != block[:-1]
     if "channel" in frame.columns:
         channel = frame["channel"].to_numpy()

@@ -18,6 +18,7 @@ import numpy as np
 
 from fmx.arrays import Floats, Ints, pair_count
 from fmx.measures.distance_names import MARGIN
+from fmx.measures.kernels.arguments import aligned, cleared, flat, trajectories
 from fmx.measures.kernels.layout import BY_LAG, COUNT, LAGS_AT_ONCE, PER_LAG, WIDTH
 from fmx.measures.kernels.running import run
 
@@ -30,9 +31,11 @@ class Comparison:
     """(group, pair, distance) sums over trajectories."""
     over: Any
     """(group, pair, distance) numbers of trajectories above the threshold."""
+    of_largest: Floats
+    """(SUM, OVER or MOST, group, distance) over trajectories, of the maxima over pairs."""
     largest: Floats
     """(trajectory, distance) maxima over pairs."""
-    farthest: Ints
+    farthest: Floats
     """(trajectory,) the pair with the largest `lead` distance."""
 
 
@@ -55,62 +58,36 @@ def compare(
     (values[offsets[g, m] + cells[r, t]] - truth[cells[r, t]]) / scale[r]. `group` is sorted, `zeta`
     is by trajectory, and `thresholds` is (group, distance).
     """
-    n, members = cells.shape[1], offsets.shape[1]
-    rows, live = fill_lanes(group, len(sizes))
+    n, members, groups = cells.shape[1], offsets.shape[1], len(sizes)
     lags = max(0, n - max(2, (n + 1) // 2)) if timing else 0
     angle = 2 * np.pi * np.arange(n) / n
     pitch = BY_LAG * (n + LAGS_AT_ONCE) + PER_LAG * (lags + LAGS_AT_ONCE + 1) | 1
-    totals = np.zeros((len(sizes), max(1, pair_count(members)), COUNT))
-    over = np.zeros(totals.shape, np.int32)
-    largest = np.zeros((len(rows) // WIDTH, COUNT + 1, WIDTH))
-    padded = cells if len(rows) == len(cells) else cells[rows]
+    # Groups are innermost in memory, where numpy is quick to work on thousands of them.
+    totals = cleared((max(1, pair_count(members)), COUNT, groups))
+    over, of_largest = cleared(totals.shape, np.int32), cleared((COUNT, 3, groups))
+    largest = np.empty((len(cells), COUNT + 1))
     run(
         "distances",
-        flat(values),
-        flat(offsets),
-        members,
-        flat(sizes),
-        flat(padded),
-        n,
-        flat(group[rows[::WIDTH]]),
-        len(largest),
+        *trajectories(values, offsets, sizes, cells, group),
         flat(np.zeros(0) if truth is None else truth),
         truth is not None,
-        flat(1 / scale[rows]),
-        flat(zeta[rows]),
-        live.astype(float),
+        flat(scale),
+        flat(zeta),
         flat(thresholds + MARGIN),
         np.stack([np.cos(angle), np.sin(angle)], 1),
         lags,
         lead,
         aligned(members * pitch),
         pitch,
+        np.empty(n * WIDTH, np.int64),
         aligned(n + COUNT + 2 * LAGS_AT_ONCE),
+        aligned(COUNT + 1),
         totals,
         over,
-        totals.shape[1],
+        of_largest,
         largest,
     )
-    by_trajectory = largest.transpose(1, 0, 2).reshape(COUNT + 1, -1)
-    by_trajectory = by_trajectory if live.all() else by_trajectory.compress(live, 1)
-    return Comparison(totals, over, by_trajectory[:COUNT].T, by_trajectory[COUNT].astype(np.int64))
-
-
-def fill_lanes(group: Ints, groups: int) -> tuple[Ints, Any]:
-    """Rows, with each group's last repeated until it fills its lanes, and which are not repeats."""
-    ends = np.searchsorted(group, np.arange(groups + 1))
-    padded = -(-np.diff(ends) // WIDTH) * WIDTH
-    rows = np.arange(padded.sum()) + np.repeat(ends[:-1] - (padded.cumsum() - padded), padded)
-    last = np.repeat(ends[1:] - 1, padded)
-    return np.minimum(rows, last), rows <= last
-
-
-def aligned(rows: int) -> Floats:
-    """Zeroed lanes, each row within one cache line."""
-    space = np.zeros((rows + 1) * WIDTH)
-    return space[-space.ctypes.data // 8 % WIDTH :][: rows * WIDTH]
-
-
-def flat(array: Any) -> Any:
-    """Contiguous, and of one type whatever its origin, so that each kernel is compiled once."""
-    return np.ascontiguousarray(array, np.float64 if array.dtype.kind == "f" else np.int64)
+    by_pair = totals.transpose(2, 0, 1), over.transpose(2, 0, 1)
+    return Comparison(
+        *by_pair, of_largest.transpose(1, 2, 0), largest[:, :COUNT], largest[:, COUNT]
+    )

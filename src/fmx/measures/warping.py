@@ -3,7 +3,7 @@
 import numpy as np
 
 from fmx.arrays import Floats
-from fmx.measures.distances import aligned, flat
+from fmx.measures.kernels.arguments import aligned, flat
 from fmx.measures.kernels.layout import WARPED, WIDTH
 from fmx.measures.kernels.running import run
 

@@ -40,10 +40,9 @@ def to_sources(
         return _select(narrow(frame) if narrow else frame, columns)
 
     def history(raw: pl.LazyFrame) -> pl.LazyFrame:
-        named = keys | {"series": tidy_name(keys["series"])}
         assert is_history is not None
         rows = raw.filter(is_history).with_columns(**typed)
-        return _select(rows, {role: named[role] for role in ("series", "time", "truth")})
+        return _select(rows, {role: keys[role] for role in ("series", "time", "truth")})
 
     if where:
         check_filter(lambda: forecasts(table.frame.head(100)), where, table.name)

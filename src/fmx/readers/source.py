@@ -26,6 +26,11 @@ class Slice:
     name: str
     frame: pl.LazyFrame
     values: list[Value]
+    rows: int
+    """In the file, before any are filtered or expanded."""
+
+    def within(self, start: int, stop: int) -> "Slice":
+        return replace(self, frame=self.frame.slice(start, stop - start), rows=stop - start)
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         with reading(self.name):
@@ -60,4 +65,5 @@ class Source:
             most = min(_ROWS_PER_SLICE, size // (8 * len(values) + 120)) // self.width
             rows = 1 << max(0, most.bit_length() - 1)  # Powers of two fit common row groups.
             for offset in range(0, self.rows, rows):
-                yield Slice(self.name, self.canonical(self.raw.slice(offset, rows)), values)
+                frame = self.canonical(self.raw.slice(offset, rows))
+                yield Slice(self.name, frame, values, min(rows, self.rows - offset))

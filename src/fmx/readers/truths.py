@@ -103,8 +103,8 @@ def truth_source(
     names = {n: tidy_name(identifier(table, name)) for n, name in layout.series.items()}
     keys = {f"{SERIES_PART}{n}": name for n, name in names.items()}
     if len(keys) == parts:
-        whole = joined_name(list(names.values()), SERIES_JOINER) if keys else pl.lit(ONLY_SERIES)
-        keys = {"series": whole}
+        spelled = [identifier(table, name) for name in layout.series.values()]
+        keys = {"series": joined_name(spelled, SERIES_JOINER) if keys else pl.lit(ONLY_SERIES)}
 
     rows = table.frame
     if kind := find(table, "output_type"):  # Oracle output also has each category's 0 or 1.
@@ -138,6 +138,8 @@ def truth_source(
 def _check_named(table: Table, series: list[str], time: pl.Expr, truth: pl.Expr) -> None:
     """A spreadsheet's merged cells name a series only on its first row."""
     blank = pl.all_horizontal(column(name).is_null() for name in series)
+    if table.collect(table.frame.filter(blank).select(column(series[0])).head(1)).is_empty():
+        return  # Parquet's statistics answer that at once.
     unnamed = table.frame.filter(blank, time.is_not_null(), truth.is_not_null())
     for file in table.collect(unnamed.select(FILE).head(1))[FILE]:
         raise InputError(

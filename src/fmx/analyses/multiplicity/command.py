@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -16,10 +16,11 @@ from fmx.analyses.common import (
     open_study,
 )
 from fmx.analyses.multiplicity.bounds import bounds_table
-from fmx.analyses.multiplicity.decisions import decisions_table
+from fmx.analyses.multiplicity.decisions import decide, decisions_table, typical_decisions
 from fmx.analyses.multiplicity.disagreement import Disagreement
 from fmx.analyses.multiplicity.excerpts import trajectories_table
 from fmx.analyses.multiplicity.proxy import proxy_table
+from fmx.analyses.multiplicity.statistics import statistics, typical_statistics
 from fmx.analyses.rashomon.membership import (
     Membership,
     find_members,
@@ -109,11 +110,22 @@ def multiplicity_result(study: Study, membership: Membership | None, criteria: C
     def named(table: Callable[[], pl.DataFrame]) -> Callable[[], pl.DataFrame]:
         return lambda: _by_series(study, table())
 
+    def typical() -> dict[str, Any]:
+        """What the summary says, in the median series under --per-series."""
+        rows = _checked(found, kinds, typical_statistics(found, kinds))
+        first = _origins(found, farthest=True).drop_nulls(["model_a", found.distances[0]])
+        return {
+            "statistics": rows,
+            "decisions": typical_decisions(found, decided()),
+            "look_first": first,
+        }
+
     origins = named(partial(_origins, found))
+    decided = cache(partial(decide, found, best_mase))
     sweep = partial(_sweep, found, membership, compare, kinds)
     tables: Tables = {
-        "statistics": named(partial(_statistics, found, kinds)),
-        "decisions": named(partial(decisions_table, found, best_mase)),
+        "statistics": named(lambda: _checked(found, kinds, statistics(found, kinds))),
+        "decisions": named(lambda: decisions_table(decided())),
         "pairs": partial(_pairs, found, kinds),
         "origins": origins,
         "proxy": named(partial(proxy_table, found, kinds)),
@@ -126,7 +138,9 @@ def multiplicity_result(study: Study, membership: Membership | None, criteria: C
         study,
         tables,
         settings=asdict(criteria) | {"loss": membership and membership.scoring.name},
-        facts=lambda: set_facts(study, membership) | {"scaled": study.has_scale},
+        facts=lambda: (
+            set_facts(study, membership) | {"scaled": study.has_scale, "typical": cache(typical)}
+        ),
     )
 
 
@@ -145,14 +159,14 @@ def _by_series(study: Study, table: pl.DataFrame) -> pl.DataFrame:
     return rows.select(*(values.alias(name) for name, values in named.items()), pl.exclude("group"))
 
 
-def _statistics(found: Disagreement, kinds: list[str]) -> pl.DataFrame:
-    rows = found.statistics(kinds)
+def _checked(found: Disagreement, kinds: list[str], rows: pl.DataFrame) -> pl.DataFrame:
+    """Refuse statistics without rows, and note the trajectories that they lack."""
     if rows.is_empty():
         raise InputError(
             "The members share no measuring cell in a series with a scale. Raise --min-coverage."
         )
     for kind in kinds:
-        if kind not in rows["trajectory"] and (kind != "error" or found.study.has_truths):
+        if not (rows["trajectory"] == kind).any() and (kind != "error" or found.study.has_truths):
             found.study.notes.append(f"No {kind} trajectories: {_ABSENT[kind]}.")
     return rows
 
@@ -168,11 +182,14 @@ def _pairs(found: Disagreement, kinds: list[str]) -> pl.LazyFrame:
     return table.sort("series", maintain_order=True) if study.options.per_series else table
 
 
-def _origins(found: Disagreement) -> pl.DataFrame:
-    """Ranked by the first of the chosen distances, whose farthest pair is named."""
+def _origins(found: Disagreement, farthest: bool = False) -> pl.DataFrame:
+    """Ranked by the first of the chosen distances, whose farthest pair is named.
+
+    With `farthest`, only the first of all among the groups with ties.
+    """
     archive = found.study.archive
     schema = dict.fromkeys(("group", "series", "origin", "pair"), pl.Int64) | dict.fromkeys(
-        ("lead", *DISTANCES), pl.Float64
+        (*DISTANCES, "lead"), pl.Float64
     )
     rows = pl.concat(
         [
@@ -180,6 +197,10 @@ def _origins(found: Disagreement) -> pl.DataFrame:
             *(t.origins for t in found.tallies("forecast") if t.origins is not None),
         ]
     )
+    if farthest:
+        lead = np.where(found.tied[rows["group"].to_numpy()], rows["lead"].to_numpy(), -1)
+        rows = rows.slice(int(lead.argmax()) if len(lead) else 0, 1)
+    rows = rows.sort("group", "lead", descending=[False, True], maintain_order=True)
     return rows.select(
         "group",
         *found.distances,
@@ -202,11 +223,8 @@ def _sweep(
         members = within_band(membership.losses.selection, eps, options.absolute)
         if previous is None or (members != previous).any():
             same = (members == found.members).all()
-            rows = (
-                (found if same else compare(members))
-                .statistics(kinds)
-                .filter(pl.col("level") != "horizon")
-            )
+            rows = statistics(found if same else compare(members), kinds)
+            rows = rows.filter(pl.col("level") != "horizon")
         sizes = pl.Series("members", members.sum(0)[rows["group"].to_numpy()])
         frames.append(rows.select(pl.lit(eps).alias("eps"), sizes, pl.exclude("horizon")))
         previous = members

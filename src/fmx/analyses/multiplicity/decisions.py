@@ -10,7 +10,6 @@ from fmx.analyses.trajectories import Batch, over_trajectories
 from fmx.arrays import Floats, Ints, ratio, run_starts
 from fmx.measures.decisions import decisions
 from fmx.measures.distance_names import DECISIONS
-from fmx.measures.kernels.layout import WIDTH
 
 _CHUNK_CELLS = 1 << 15
 
@@ -26,7 +25,17 @@ class _Sums:
         np.fmax(self.sums[2], other.sums[2], out=self.sums[2])
 
 
-def decisions_table(found: Disagreement, best_mase: Floats) -> pl.DataFrame:
+@dataclass
+class Decided:
+    """Figures are (group, measure)."""
+
+    groups: Ints
+    mean: Floats
+    largest: Floats
+    n: Floats
+
+
+def decide(found: Disagreement, best_mase: Floats) -> Decided:
     parts = list(
         over_trajectories(found.study, found.compared, "forecast", _sums, "Comparing decisions")
     )
@@ -35,15 +44,27 @@ def decisions_table(found: Disagreement, best_mase: Floats) -> pl.DataFrame:
         [np.zeros((3, 0, len(DECISIONS))), *(part.sums for part in parts)], 1
     )
     unit = np.where([name.endswith("_value") for name in DECISIONS], best_mase[groups, None], 1.0)
+    return Decided(groups, ratio(ratio(total, n), unit), ratio(largest, unit), n)
+
+
+def decisions_table(decided: Decided) -> pl.DataFrame:
+    measure = np.tile(np.arange(len(DECISIONS)), len(decided.groups))
     return pl.DataFrame(
         {
-            "group": groups.repeat(len(DECISIONS)),
-            "measure": pl.Series(DECISIONS).gather(np.tile(np.arange(len(DECISIONS)), len(groups))),
-            "mean": ratio(ratio(total, n), unit).ravel(),
-            "max": ratio(largest, unit).ravel(),
-            "n": n.ravel().astype(np.int64),
+            "group": decided.groups.repeat(len(DECISIONS)),
+            "measure": pl.Series(DECISIONS).gather(measure),
+            "mean": decided.mean.ravel(),
+            "max": decided.largest.ravel(),
+            "n": decided.n.ravel().astype(np.int64),
         }
     )
+
+
+def typical_decisions(found: Disagreement, decided: Decided) -> dict[str, float | None]:
+    """Each measure's median over the groups with ties; nothing if none has a whole forecast."""
+    if not found.tied[decided.groups].any():
+        return {}
+    return dict(zip(DECISIONS, found.typical(decided.groups, decided.mean.T)))
 
 
 def decision_rows(batch: Batch) -> Floats:
@@ -52,7 +73,7 @@ def decision_rows(batch: Batch) -> Floats:
     values, offsets = batch.load()
     start = panel.dates.earlier(panel.grid.date.ravel()[batch.cells[:, 0]].astype(np.int64), 1)
     by_row = np.empty((3, len(DECISIONS), len(start)))
-    size = max(1, _CHUNK_CELLS // batch.cells.shape[1] // WIDTH) * WIDTH
+    size = max(1, _CHUNK_CELLS // batch.cells.shape[1])
     for first in range(0, len(start), size):
         rows = slice(first, first + size)
         series = batch.series[rows]

@@ -1,10 +1,8 @@
-"""The four statistics of disagreement, at the pointwise, horizon and temporal levels."""
+"""One set of members, and the passes that compare them pair by pair."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -23,9 +21,7 @@ from fmx.analyses.trajectories import (
 from fmx.archive.store import Held
 from fmx.archive.study import Study
 from fmx.arrays import Floats, Ints, Mask, pair_count, ratio
-from fmx.measures.distance_names import DISTANCES, SCALED, TRAJECTORIES
-
-_POINTWISE, _HORIZON, _TEMPORAL = range(3)
+from fmx.measures.distance_names import DISTANCES, SCALED
 
 
 class Disagreement:
@@ -35,9 +31,13 @@ class Disagreement:
         self, study: Study, members: Mask, tau: Floats, tau_shape: float, distances: list[str]
     ) -> None:
         self.study, self.members, self.distances = study, members, distances
+        self.tied: Mask = members.sum(0) > 1
+        """(group,)."""
         self.tau = tau
         """(group,): NaN without truths."""
         self.thresholds = np.where(np.isin(DISTANCES, SCALED), tau[:, None], tau_shape)
+        self.pointwise: list[Held[Tally]] = []
+        """The gaps over all horizons, once a pass has added them up."""
         self._tallies: dict[str, list[Held[Tally]]] = {}
 
     @cached_property
@@ -85,48 +85,21 @@ class Disagreement:
 
     def pair_names(self, groups: Ints, pair: Ints) -> dict[str, pl.Series]:
         """`model_a` and `model_b` for pair numbers; null in a group of one."""
-        order, paired = self._order
-        places = (np.minimum(place, order.shape[1] - 1) for place in pair_members(pair))
-        names = (
-            model_names(self.study, np.where(paired[groups], order[groups, p], -1)) for p in places
-        )
+        order = self._order
+        first, alone = groups * order.shape[1], ~self.tied[groups]
+        members = (order.take(first + place, mode="clip") for place in pair_members(pair))
+        names = (model_names(self.study, np.where(alone, -1, model)) for model in members)
         return dict(zip(("model_a", "model_b"), names))
 
     @cached_property
-    def _order(self) -> tuple[Ints, Mask]:
-        return member_order(self.members), self.members.sum(0) > 1
+    def _order(self) -> Ints:
+        return member_order(self.members)
 
-    def statistics(self, kinds: list[str]) -> pl.DataFrame:
-        """Rows in their final order, with a `group` column. Names are put in last, once sorted."""
-        by_horizon = []
-        pointwise: list[Tally] = []
-        for horizons, tally in self.gap_tallies():
-            by_horizon.append(_figures(tally, self.tau[tally.groups, None], _HORIZON, horizons))
-            pointwise[-1:] = merged([*pointwise[-1:], tally.pooled()])
-        parts = [_figures(t, self.tau[t.groups, None], _POINTWISE) for t in pointwise]
-        parts += by_horizon
-        wanted = np.isin(DISTANCES, self.distances)
-        for kind in kinds:
-            own_section = _TEMPORAL + TRAJECTORIES.index(kind)
-            for tally in self.tallies(kind):
-                chosen = replace(tally, n=tally.n * wanted)
-                parts.append(_figures(chosen, self.thresholds[tally.groups], own_section))
-
-        order = np.argsort(np.concatenate([part["group"] for part in parts]), kind="stable")
-        rows = {
-            name: np.concatenate([p.pop(name) for p in parts])[order] for name in list(parts[0])
-        }
-        group, section, label, pair = (rows.pop(k) for k in ("group", "section", "label", "pair"))
-        labels = {
-            "group": group,
-            "level": pl.Series(["pointwise", "horizon", *["temporal"] * 3]).gather(section),
-            "trajectory": pl.Series([None, None, *TRAJECTORIES]).gather(section),
-            "distance": pl.Series([*DISTANCES, "gap"]).gather(
-                np.where(section < _TEMPORAL, -1, label)
-            ),
-            "horizon": pl.Series(label).set(pl.Series(section != _HORIZON), None),
-        }
-        return pl.DataFrame(labels | rows | self.pair_names(group, pair))
+    def typical(self, groups: Ints, figures: Floats) -> pl.Series:
+        """Each row's median over those of these groups that have ties. NaN does not count."""
+        tied = self.tied[groups]
+        known = (row[tied & ~np.isnan(row)] for row in figures)
+        return pl.Series([np.median(row) if len(row) else None for row in known], dtype=pl.Float64)
 
     def pairs(self, kind: str, tally: Tally) -> pl.DataFrame:
         """Each pair's mean distance, and its share of trajectories above the threshold."""
@@ -135,7 +108,7 @@ class Disagreement:
         wanted = (tally.n > 0) & np.isin(DISTANCES, self.distances)
         group, column, pair = np.nonzero(wanted[:, :, None] & exists[:, None, :])
         mean = ratio(tally.totals[group, pair, column], tally.n[group, column])
-        order = np.lexsort((*pair_members(pair)[::-1], -_rounded(mean), column, group))
+        order = np.lexsort((*pair_members(pair)[::-1], -rounded(mean), column, group))
         group, column, pair = group[order], column[order], pair[order]
         share = tally.over[group, pair, column] / tally.n[group, column]
         return pl.DataFrame(
@@ -151,28 +124,7 @@ class Disagreement:
         )
 
 
-def _figures(
-    tally: Tally, tau: Floats, section: int, horizons: Ints | None = None
-) -> dict[str, Any]:
-    """The statistics of each group and column that has any cases. `label` says which column."""
-    group, column = at = np.nonzero(tally.n)
-    n, tau = tally.n[at], np.broadcast_to(tau, tally.n.shape)[at]
-    judged = np.where(np.isnan(tau), np.nan, n)
-    return {
-        "group": tally.groups[group],
-        "section": np.full(len(n), section, np.uint8),
-        "label": column if horizons is None else horizons[column],
-        "pair": _rounded(tally.totals).argmax(1)[at],
-        "range": tally.largest_total[at] / n,
-        "diameter": tally.totals.max(1)[at] / n,
-        "ambiguity": tally.largest_over[at] / judged,
-        "discrepancy": tally.over.max(1)[at] / judged,
-        "tau": tau,
-        "n": n,
-    }
-
-
-def _rounded(values: Floats) -> Ints:
+def rounded(values: Floats) -> Ints:
     """Keys that order non-negative sums without their last bits, so that true ties stay ties."""
     return (np.ascontiguousarray(values).view(np.int64) + (1 << 11)) >> 12
 

@@ -13,8 +13,8 @@ from fmx.analyses.trajectories import (
     member_order,
 )
 from fmx.archive.catalog import BLOCK_VALUES
-from fmx.arrays import Floats, Ints, run_starts
-from fmx.measures.distance_names import DISTANCES, MARGIN
+from fmx.arrays import Floats, Ints
+from fmx.measures.distance_names import DISTANCES
 from fmx.measures.distances import compare
 from fmx.measures.gaps import compare_cells
 from fmx.measures.kernels.layout import MOST, OVER, SUM
@@ -38,7 +38,7 @@ class Tally:
     peaks: Floats
     """The largest distance of all; for gaps, each pair's."""
     origins: pl.DataFrame | None = None
-    """Each group's `most` trajectories with the largest lead distance."""
+    """Each group's `most` trajectories with the largest lead distance. Equals keep their order."""
     most: int = 0
 
     def absorb(self, other: "Tally") -> None:
@@ -77,41 +77,35 @@ def tally_trajectories(
 ) -> Tally:
     panel, thresholds = batch.panel, thresholds[batch.groups]
     found = compare_batch(kind, thresholds, lead, timing, batch)
-    first = run_starts(batch.group)
     exists = np.arange(len(DISTANCES)) < (len(DISTANCES) if batch.cells.shape[1] > 1 else 1)
-    above = found.largest > (thresholds + MARGIN)[batch.group if len(first) > 1 else 0]
-    tally = Tally(
-        batch.groups,
-        found.totals,
-        found.over,
-        np.diff(first, append=len(above))[:, None] * exists,
-        np.add.reduceat(found.largest, first),
-        np.add.reduceat(above, first, dtype=np.int64),
-        np.maximum.reduceat(found.largest, first),
-    )
+    rows = np.bincount(batch.group)
+    n = np.outer(exists, rows).T
+    tally = Tally(batch.groups, found.totals, found.over, n, *found.of_largest)
     if kind == "forecast":
         tally.most = TOP_ORIGINS_A_SERIES if panel.setting.options.per_series else TOP_ORIGINS
-        top = _top_rows(found.largest[:, lead], batch.group, tally.most)
-        tally.origins = pl.DataFrame(
-            {
-                "group": batch.groups[batch.group[top]],
-                "series": batch.series[top] + panel.series.start,
-                "origin": panel.grid.origin.ravel()[batch.cells[top, 0] // panel.shape[2]],
-                "pair": found.farthest[top],
-                "lead": found.largest[top, lead],
-            }
-            | dict(zip(DISTANCES, np.where(exists, found.largest[top], np.nan).T))
-        )
+        top = _top_rows(found.largest[:, lead], batch.group, rows, tally.most)
+        largest = found.largest[top].T.copy()
+        columns = {
+            "group": batch.groups[batch.group[top]],
+            "series": batch.series[top] + panel.series.start,
+            "origin": panel.grid.origin.ravel()[batch.cells[top, 0] // panel.shape[2]],
+            "pair": found.farthest[top].astype(np.int64),
+        }
+        largest[~exists] = np.nan
+        tally.origins = pl.DataFrame(columns | dict(zip(DISTANCES, largest)))
+        tally.origins = tally.origins.with_columns(lead=pl.col(DISTANCES[lead]).fill_nan(0))
     return tally
 
 
-def _top_rows(values: Floats, group: Ints, most: int) -> Ints:
-    """The rows of each group's largest values, largest first. `group` is sorted."""
+def _top_rows(values: Floats, group: Ints, sizes: Ints, most: int) -> Ints | slice:
+    """The rows of each group's largest values, in their own order. `group` is sorted."""
+    if sizes.max() <= most:
+        return slice(None)
     rows = np.arange(len(values))
-    if group[-1] == 0 and len(values) > most:
+    if len(sizes) == 1:
         rows = np.flatnonzero(values >= np.partition(values, -most)[-most])
     rows = rows[np.lexsort((-values[rows], group[rows]))]
-    return rows[np.arange(len(rows)) - np.searchsorted(group[rows], group[rows]) < most]
+    return np.sort(rows[np.arange(len(rows)) - np.searchsorted(group[rows], group[rows]) < most])
 
 
 def cell_ranges(compared: Compared, horizons: int) -> list[slice]:
@@ -134,42 +128,21 @@ def tally_gaps(tau: Floats, known: bool, task: tuple[Ints, Compared, slice]) -> 
     horizons, compared, cells = task
     panel = replace(compared.panel)
     per_series, (_, origins, steps) = panel.setting.options.per_series, panel.shape
-    usable = (compared.usable.get() & panel.known if known else compared.usable.get()).ravel()
+    usable = compared.usable.get() & panel.known if known else compared.usable.get()
     first, last = cells.start // (origins * steps), (cells.stop - 1) // (origins * steps)
     own = np.arange(first, last + 1) if per_series else np.zeros(1, np.int64)
-    columns = np.flatnonzero(np.isin(panel.grid.horizons, horizons))
-    # (group, horizon, window), so that each segment's cells come together.
-    index = np.arange(cells.start, cells.stop, steps).reshape(len(own), 1, -1) + columns[:, None]
-    segment = np.arange(len(own))[:, None] * len(horizons) + np.searchsorted(
-        horizons, panel.grid.horizons[columns]
-    )
-    scale = np.broadcast_to(panel.scale[index[:, :1] // (origins * steps)], index.shape)
-    chosen = usable[index]
-    segment = np.broadcast_to(segment[..., None], index.shape)[chosen]
+    ends = np.concatenate([[cells.start // steps], own[1:] * origins, [cells.stop // steps]])
+    columns = np.searchsorted(panel.grid.horizons, horizons)
+    columns[panel.grid.horizons.take(columns, mode="clip") != horizons] = -1
 
     members = compared.members[:, own]
     models = np.flatnonzero(members.any(1) | (np.arange(len(members)) == members.any(1).argmax()))
     values, offsets = panel.span(models, cells)
-    groups, group = own + panel.groups.start, np.arange(len(own)).repeat(len(horizons))
+    groups, offsets = own + panel.groups.start, offsets[member_order(members[models])]
     found = compare_cells(
-        values,
-        offsets[member_order(members[models])],
-        members.sum(0),
-        index[chosen],
-        segment,
-        group,
-        scale[chosen],
-        tau[groups],
+        values, offsets, members.sum(0), ends, usable, columns, panel.scale, tau[groups]
     )
-    shape = (len(own), len(horizons))
-    pairs = found.pairs.reshape(*shape, -1, 3).transpose(3, 0, 2, 1)
-    ends = np.searchsorted(segment, np.arange(len(group) + 1))
-    n = np.diff(ends)
-    above = found.spread > np.repeat(tau[groups][group] + MARGIN, n)
-    sums = np.zeros((2, len(n)))
-    for out, each in zip(sums, (found.spread, above)):
-        out[n > 0] = np.add.reduceat(each, ends[:-1][n > 0], dtype=float)
-    spread, spread_over = sums.reshape(2, *shape)
+    pairs, spread = found.pairs, found.spread
     return Tally(
-        groups, pairs[SUM], pairs[OVER], n.reshape(shape), spread, spread_over, pairs[MOST]
+        groups, pairs[SUM], pairs[OVER], found.cells, spread[SUM], spread[OVER], pairs[MOST]
     )

@@ -13,26 +13,33 @@ from fmx.measures.kernels.lanes import (
     count_above,
     differing_digits,
     gather,
+    highest,
     if_above,
     larger,
     load,
     multiply_add,
+    ones,
     root,
     size,
     splat,
     store,
+    take,
     total,
 )
 from fmx.measures.kernels.layout import (
     BY_LAG,
     COUNT,
     LAGS_AT_ONCE,
+    MOST,
+    OVER,
     PER_LAG,
     SIGN,
     SPECTRUM,
+    SUM,
     UNIT,
     WIDTH,
 )
+from fmx.measures.kernels.trajectories import index_lanes
 
 MAGNITUDE, INCREMENT, VOLATILITY, DIRECTION, SHAPE, SPECTRAL, TIMING = range(COUNT)
 SIGNS_PER_ROW = 26  # As base-4 digits, in the 52 bits of a float.
@@ -46,57 +53,71 @@ def kernel(
     offsets: Ints,
     most: int,
     sizes: Ints,
+    ends: Ints,
+    groups: int,
     cells: Ints,
     n: int,
-    groups: Ints,
-    batches: int,
     truth: Floats,
     errors: int,
-    inverse: Floats,
+    scale: Floats,
     zeta: Floats,
-    live: Floats,
     thresholds: Floats,
     waves: Floats,
     lags: int,
     lead: int,
     features: Floats,
     pitch: int,
+    index: Ints,
     scratch: Floats,
+    top: Floats,
     totals: Floats,
     over: Ints,
-    pairs: int,
+    by_group: Floats,
     largest: Floats,
 ) -> None:
-    for batch in range(batches):
-        group, first = groups[batch], batch * WIDTH * n
-        for t in range(n if errors else 0):
-            store(scratch, t, gather(truth, 0, cells, first + t, n))
-        for member in range(sizes[group]):
-            at = member * pitch
+    tile = _CACHE_ROWS // pitch + 1
+    for group in range(groups):
+        end = ends[group + 1]
+        for first in range(ends[group], end, WIDTH):
+            index_lanes(cells, n, first, end, index)
+            inverse, live = splat(1.0) / take(scale, first, end), ones(end - first)
             for t in range(n):
-                value = gather(values, offsets[group * most + member], cells, first + t, n)
-                if errors:
-                    value = value - load(scratch, t)
-                store(features, at + t, value * load(inverse, batch))
-            _prepare(features, at, n, lags, load(zeta, batch), waves)
+                store(scratch, t, gather(truth, 0, index, t) if errors else splat(0.0))
+            for member in range(sizes[group]):
+                at = member * pitch
+                for t in range(n):
+                    value = gather(values, offsets[group * most + member], index, t)
+                    store(features, at + t, (value - load(scratch, t)) * inverse)
+                _prepare(features, at, n, lags, take(zeta, first, end), waves)
 
-        # A tile of members stays in the cache while all later members are compared with it.
-        top, tile = batch * (COUNT + 1), max(1, _CACHE_ROWS // pitch)
-        for low in range(0, sizes[group], tile):
-            for j in range(low + 1, sizes[group]):
-                for i in range(low, min(low + tile, j)):
-                    _distances(features, i * pitch, j * pitch, n, lags, scratch)
-                    pair = j * (j - 1) // 2 + i
-                    leading, record = load(scratch, lead), load(largest, top + lead)
-                    farthest = if_above(leading, record, splat(pair), load(largest, top + COUNT))
-                    store(largest, top + COUNT, farthest)
-                    for kind in range(COUNT):
-                        distance = load(scratch, kind) * load(live, batch)
-                        threshold = splat(thresholds[group * COUNT + kind])
-                        out = (group * pairs + pair) * COUNT + kind
-                        totals[out] += total(distance)
-                        over[out] += count_above(distance, threshold)
-                        store(largest, top + kind, larger(distance, load(largest, top + kind)))
+            for kind in range(COUNT + 1):
+                store(top, kind, splat(0.0))
+            # A tile of members stays in the cache while all later members are compared with it.
+            for low in range(0, sizes[group], tile):
+                for j in range(low + 1, sizes[group]):
+                    for i in range(low, low + tile if low + tile < j else j):
+                        _distances(features, i * pitch, j * pitch, n, lags, scratch)
+                        pair = j * (j - 1) // 2 + i
+                        leading, record = load(scratch, lead), load(top, lead)
+                        store(top, COUNT, if_above(leading, record, splat(pair), load(top, COUNT)))
+                        for kind in range(COUNT):
+                            distance = load(scratch, kind) * live
+                            threshold = splat(thresholds[group * COUNT + kind])
+                            out = (pair * COUNT + kind) * groups + group
+                            totals[out] += total(distance)
+                            over[out] += count_above(distance, threshold)
+                            store(top, kind, larger(distance, load(top, kind)))
+
+            for kind in range(COUNT):
+                widest, out = load(top, kind), kind * 3 * groups + group
+                threshold = splat(thresholds[group * COUNT + kind])
+                by_group[out + SUM * groups] += total(widest)
+                by_group[out + OVER * groups] += count_above(widest, threshold)
+                peak = larger(widest, splat(by_group[out + MOST * groups]))
+                by_group[out + MOST * groups] = highest(peak)
+            for row in range(first, first + WIDTH if first + WIDTH < end else end):
+                for kind in range(COUNT + 1):
+                    largest[row * (COUNT + 1) + kind] = top[kind * WIDTH + row - first]
 
 
 @helper

@@ -92,13 +92,39 @@ def store(builder: Any, data: Any, row: Any, lanes: Any) -> None:
     builder.store(lanes, _row(builder, data, row), align=8)
 
 
+@_operation(types.void)
+def put(builder: Any, data: Any, first: Any, lanes: Any) -> None:
+    """Like `store`, from any element."""
+    builder.store(lanes, builder.bitcast(builder.gep(data, [first]), _VECTOR.as_pointer()), align=8)
+
+
 @_operation(LANES)
-def gather(builder: Any, data: Any, offset: Any, index: Any, first: Any, stride: Any) -> Any:
-    """Lane i is data[offset + index[first + i * stride]]."""
-    places = [builder.add(first, builder.mul(stride, stride.type(lane))) for lane in range(WIDTH)]
-    cells = [builder.sext(builder.load(builder.gep(index, [at])), offset.type) for at in places]
-    start = builder.gep(data, [offset])
+def gather(builder: Any, data: Any, offset: Any, index: Any, row: Any) -> Any:
+    """Lane i is data[offset + index[row * WIDTH + i]]."""
+    start, places = (
+        builder.gep(data, [offset]),
+        builder.gep(index, [builder.mul(row, row.type(WIDTH))]),
+    )
+    cells = [builder.load(builder.gep(places, [row.type(lane)])) for lane in range(WIDTH)]
     return _pack(builder, [builder.load(builder.gep(start, [cell])) for cell in cells])
+
+
+@_operation(LANES)
+def take(builder: Any, data: Any, first: Any, end: Any) -> Any:
+    """Lane i is data[first + i], or the last before `end`."""
+    last = builder.sub(end, end.type(1))
+    places = [builder.add(first, first.type(lane)) for lane in range(WIDTH)]
+    places = [builder.select(builder.icmp_signed("<", at, end), at, last) for at in places]
+    return _pack(builder, [builder.load(builder.gep(data, [at])) for at in places])
+
+
+@_operation(LANES)
+def ones(builder: Any, count: Any) -> Any:
+    """1 on the first `count` lanes, and 0 on the rest."""
+    numbers = ir.VectorType(count.type, WIDTH)
+    counts = builder.insert_element(numbers(ir.Undefined), count, _INT32(0))
+    counts = builder.shuffle_vector(counts, counts, ir.VectorType(_INT32, WIDTH)([0] * WIDTH))
+    return builder.uitofp(builder.icmp_signed("<", numbers(list(range(WIDTH))), counts), _VECTOR)
 
 
 @_operation(LANES)

@@ -13,7 +13,7 @@ PER_LAG = 6
 
 TILE = 33  # Rows of lanes for each member at a time: odd, to spread them over the cache's sets.
 SUM, OVER, MOST = range(3)
-"""A pair's gaps."""
+"""Of some distances: their sum, the number above the threshold, and the largest."""
 
 SPREADS = 4
 DECIDED = SPREADS + 4

@@ -23,7 +23,7 @@ def summary(result: Result) -> Iterator[RenderableType]:
         return
     yield line(describe_scope(result))
     yield bullets(findings(result))
-    temporal = _typical(result, "statistics", ["trajectory", "distance"], level="temporal")
+    temporal = result.facts["typical"]()["statistics"].drop_nulls(["trajectory", "range"])
     if temporal.height:
         yield _distance_table(temporal, result.facts["scaled"])
         unit = "in units of each series' scale" if result.facts["scaled"] else "in the data's units"
@@ -35,8 +35,7 @@ def summary(result: Result) -> Iterator[RenderableType]:
             )
         )
     lead = result.settings["distance"][0]
-    origins = result.table("origins").drop_nulls(["model_a", lead])
-    for row in origins.filter(pl.col(lead) == pl.col(lead).max()).head(1).iter_rows(named=True):
+    for row in result.facts["typical"]()["look_first"].iter_rows(named=True):
         yield line(
             *(
                 strong("Look first"),
@@ -57,8 +56,8 @@ def describe_scope(result: Result) -> str:
 
 def findings(result: Result) -> list[Text]:
     """What they disagree on, in plain words."""
-    decided = dict(_typical(result, "decisions", ["measure"]).select("measure", "mean").rows())
-    gap = _typical(result, "statistics", ["level"], level="pointwise").row(0, named=True)
+    typical = result.facts["typical"]()
+    decided, gap = typical["decisions"], typical["statistics"].row(0, named=True)
     found = []
     if decided.get("contested") is not None:
         found.append(
@@ -94,21 +93,6 @@ def findings(result: Result) -> list[Text]:
             )
         )
     return found
-
-
-def _typical(result: Result, table_name: str, keys: list[str], **only: str) -> pl.DataFrame:
-    """The table itself, or under --per-series its medians over the series that have ties."""
-    rows = result.table(table_name)
-    if not result.settings["per_series"]:
-        return rows.filter(True, **only)
-    alone = result.scan("statistics").filter(pl.col("model_a").is_null(), level="pointwise")
-    tied = rows.lazy().filter(
-        ~pl.col("series").is_in(alone.select("series").collect()["series"].implode())
-    )
-    medians = pl.selectors.by_name(
-        "mean", "range", "diameter", "ambiguity", require_all=False
-    ).median()
-    return tied.filter(True, **only).group_by(keys, maintain_order=True).agg(medians).collect()
 
 
 def _distance(distance: str, value: float | None, scaled: bool) -> str:
