@@ -12,6 +12,7 @@ from helpers import (
     random_archive,
     random_arrays,
 )
+from pyarrow import parquet
 from revision_layouts import quantile_archive
 
 import fmx
@@ -229,14 +230,16 @@ def test_an_input_is_never_overwritten(path):
 
 
 def test_an_interrupted_write_leaves_the_old_output_whole(path, monkeypatch):
-    def interrupted(_, temporary, **options):
-        temporary.write_bytes(b"half")
+    write = parquet.ParquetWriter.write_table
+
+    def interrupted(*arguments):
+        write(*arguments)
         raise KeyboardInterrupt
 
     output = path.with_name("out.parquet")
     assert cli("ensemble", path, "-o", output).exit_code == 0
     before = output.read_bytes()
-    monkeypatch.setattr(pl.LazyFrame, "sink_parquet", interrupted)
+    monkeypatch.setattr(parquet.ParquetWriter, "write_table", interrupted)
     assert cli("ensemble", path, "--alpha", 0.5, "-o", output).exit_code == 130
     assert output.read_bytes() == before
     assert set(path.parent.iterdir()) == {path, output}

@@ -1,6 +1,7 @@
 """Polars helpers that more than one layer needs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -25,6 +26,24 @@ def streamed(
                 return
 
     return register_io_source(source, schema=pl.Schema(schema))
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Rows made afresh each time. In a batch, text may be an Enum, and a null column absent.
+
+    That spares a writer from spelling out millions of equal names, only to number them again.
+    """
+
+    make: Callable[[], Iterable[pl.DataFrame]]
+    schema: Mapping[str, pl.DataType]
+
+    def lazy(self) -> pl.LazyFrame:
+        def conformed(batch: pl.DataFrame) -> pl.DataFrame:
+            own = pl.DataFrame([values.cast(self.schema[values.name]) for values in batch])
+            return own.match_to_schema(self.schema, missing_columns="insert")
+
+        return streamed(lambda: map(conformed, self.make()), self.schema)
 
 
 def batch_rows(frame: pl.LazyFrame) -> int:

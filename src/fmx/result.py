@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from fmx.errors import InputError
-from fmx.frames import without_nan
+from fmx.frames import Batches, without_nan
 from fmx.wording import one_of
 
 JSON_FORMAT = 1
@@ -29,7 +29,7 @@ class Result:
         notes: list[str],
         assumed: list[str],
         facts: Callable[[], dict[str, Any]] = dict,
-        forecasts: Callable[[str], pl.LazyFrame] | None = None,
+        forecasts: Callable[[str], Batches] | None = None,
         paths: list[str] | None = None,
     ) -> None:
         self.command = command
@@ -84,6 +84,10 @@ class Result:
 
     def forecasts(self, layout: str = "long") -> pl.LazyFrame:
         """The archive that this command makes, in the `long` or `nixtla` layout."""
+        return self.forecast_batches(layout).lazy()
+
+    def forecast_batches(self, layout: str) -> Batches:
+        """The same rows, as the writers take them."""
         if self._forecasts is None:
             raise InputError(f"{self.command} makes tables, not an archive. Use .table().")
         return self._forecasts(one_of("--layout", layout, ["long", "nixtla"]))

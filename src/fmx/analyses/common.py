@@ -14,6 +14,7 @@ from fmx.archive.archive import Archive, load
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
 from fmx.arrays import Ints, Mask
+from fmx.frames import Batches
 from fmx.options import Options
 from fmx.result import Result, Tables
 from fmx.wording import count, listing, unknown
@@ -63,7 +64,7 @@ def make_result(
     uses: Iterable[str] = ALL_OPTIONS,
     settings: dict[str, Any] | None = None,
     facts: Callable[[], dict[str, Any]] = dict,
-    forecasts: Callable[[str], pl.LazyFrame] | None = None,
+    forecasts: Callable[[str], Batches] | None = None,
     saved: Any = None,
 ) -> Result:
     """`uses` names the shared options that bear on it, and `settings` has its own.

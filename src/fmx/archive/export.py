@@ -14,11 +14,11 @@ from fmx.archive.export_rows import LongRows, Rewrite, Rows, WideRows, unchanged
 from fmx.archive.panel import Masks, Panel, Setting
 from fmx.archive.store import Held
 from fmx.archive.study import Study
-from fmx.frames import streamed
+from fmx.frames import Batches
 from fmx.options import Options
 
 
-def export(source: Archive | Study, layout: str, rewrite: Rewrite = unchanged) -> pl.LazyFrame:
+def export(source: Archive | Study, layout: str, rewrite: Rewrite = unchanged) -> Batches:
     """Every forecast, whatever its model's coverage. A study's split and transform apply."""
     archive = source.archive if isinstance(source, Study) else source
     # Float32 stays float32, so that its rounding is still known not to be movement.
@@ -39,7 +39,6 @@ def export(source: Archive | Study, layout: str, rewrite: Rewrite = unchanged) -
         rows = LongRows(
             **vars(shared), levels=archive.catalog.levels, has_samples=has_samples, tags=tags
         )
-    schema = rows.schema()
 
     def panels() -> Iterator[Panel]:
         if isinstance(source, Study):
@@ -51,10 +50,9 @@ def export(source: Archive | Study, layout: str, rewrite: Rewrite = unchanged) -
         total = sum(len(rows.parts(panel)) for panel in panels())
         tasks = ((replace(panel), part) for panel in panels() for part in rows.parts(panel))
         for output in archive.runner.map(partial(_prepare, rows), tasks, "Writing", total):
-            for frame in rows.frames(output):
-                yield frame.match_to_schema(schema, missing_columns="insert")
+            yield from rows.frames(output)
 
-    return streamed(batches, schema)
+    return Batches(batches, rows.schema())
 
 
 def _prepare(rows: LongRows | WideRows, task: tuple[Panel, slice]) -> Any:

@@ -5,6 +5,7 @@ Each layout cuts a panel into `parts`, has a worker `prepare` each, and turns th
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,19 @@ Rewrite = Callable[[Panel], Callable[[Forecasts], tuple[Floats, Floats]]]
 """Prepares for a panel, and returns what gives a few models' new `point` and `extras`."""
 
 _POINT = -1
-_SPLITS = pl.Series([None, "validation", "test"])
+_SPLITS = pl.Series([None, "validation", "test"], dtype=pl.Enum(["validation", "test"]))
 _NIXTLA_NAMES = {"series": "unique_id", "time": "ds", "origin": "cutoff", "truth": "y"}
 
 
 def unchanged(panel: Panel) -> Callable[[Forecasts], tuple[Floats, Floats]]:
     return lambda forecasts: (forecasts.point, forecasts.extras)
+
+
+def _coded(names: pl.Series) -> pl.Series:
+    """Text as an Enum."""
+    if names.dtype != pl.String:
+        return names
+    return names.cast(pl.Enum(names.drop_nulls().unique(maintain_order=True)))
 
 
 @dataclass
@@ -44,7 +52,7 @@ class Rows:
         dates = panel.grid.dates
         rows = ~np.isnan(dates.truth)
         rows[panel.grid.date[panel.grid.forecasters > 0]] = False
-        series = self.series[panel.series].gather(dates.series[rows])
+        series = _coded(self.series[panel.series]).gather(dates.series[rows])
         time = self.clock.decode(dates.time[rows])
         return pl.DataFrame({"series": series, "time": time, "truth": dates.truth[rows]})
 
@@ -53,7 +61,7 @@ class Rows:
         window = flat // panel.shape[2]
         date = grid.date.ravel()[flat]
         cells = {
-            "series": self.series[panel.series].gather(window // panel.shape[1]),
+            "series": _coded(self.series[panel.series]).gather(window // panel.shape[1]),
             "origin": self.clock.decode(grid.origin.ravel()[window]),
             "horizon": grid.horizons.astype(np.int32)[flat - window * panel.shape[2]],
             "time": self.clock.decode(grid.dates.time[date]),
@@ -100,6 +108,12 @@ class LongRows(Rows):
     def frames(self, prepared: pl.DataFrame) -> list[pl.DataFrame]:
         return [prepared]
 
+    @cached_property
+    def _labels(self) -> list[pl.Series]:
+        """Each model's name and tags."""
+        tags = [tag for tag in self.tags if tag.name not in self._own_columns()]
+        return [_coded(label) for label in (pl.Series("model", self.models), *tags)]
+
     def _own_columns(self) -> dict[str, Any]:
         columns: dict[str, Any] = {"series": pl.String, "model": pl.String}
         columns |= {"origin": self.clock.dtype, "horizon": pl.Int32, "time": self.clock.dtype}
@@ -109,9 +123,7 @@ class LongRows(Rows):
         return columns | ({"split": pl.String} if self.has_split else {})
 
     def _rows(self, cells: pl.DataFrame, model: int, level: int, values: Floats) -> pl.DataFrame:
-        own = self._own_columns()
-        labels = {t.name: pl.lit(t[model], t.dtype) for t in self.tags if t.name not in own}
-        labels["model"] = pl.lit(self.models[model])
+        labels = {label.name: pl.lit(label[model], label.dtype) for label in self._labels}
         if level >= len(self.levels):
             labels["sample"] = pl.lit(level - len(self.levels), pl.Int32)
         elif level != _POINT:

@@ -83,9 +83,14 @@ def save_table(result: Result, name: str | None, path: str | os.PathLike[str]) -
 
 
 def save_archive(result: Result, layout: str, path: str | os.PathLike[str]) -> None:
-    kind, rows = format_of(path, ARCHIVE_FORMATS), result.forecasts(layout)
+    kind, batches = format_of(path, ARCHIVE_FORMATS), result.forecast_batches(layout)
+    rows = batches.lazy()
     with replacing(path, result.paths) as temporary:
-        if not _sink_binary(rows, kind, temporary):
+        if kind == "parquet":
+            from fmx.output.parquet import write_parquet
+
+            write_parquet(batches, temporary)
+        elif not _sink_binary(rows, kind, temporary):
             with _open(temporary) as file:
                 _write_delimited(map(_refuse_formulas, _batches(rows)), kind, file)
 

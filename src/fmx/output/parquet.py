@@ -1,0 +1,35 @@
+"""Write an archive as Parquet. Arrow takes names as codes, so it needs half of Polars' time."""
+
+import base64
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import parquet
+
+from fmx.frames import Batches, batch_rows
+
+_CODED = pa.dictionary(pa.int32(), pa.large_string())
+
+
+def write_parquet(batches: Batches, path: Path) -> None:
+    plain = pl.DataFrame(schema=batches.schema).to_arrow().schema
+    texts = [name for name, dtype in batches.schema.items() if dtype == pl.String]
+    coded = pa.schema(f.with_type(_CODED) if f.name in texts else f for f in plain)
+    rows = batch_rows(batches.lazy())
+    settings = {"compression": "lz4", "use_dictionary": texts, "write_statistics": False}
+    with (
+        path.open("wb") as file,
+        parquet.ParquetWriter(
+            file, coded, store_schema=False, write_batch_size=rows, **settings
+        ) as writer,
+    ):
+        # So that readers get the names as text, and the times in their zone.
+        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(plain.serialize())})
+        for batch in filter(len, batches.make()):
+            table = batch.to_arrow()
+            columns = [
+                table[f.name].cast(f.type) if f.name in batch else pa.nulls(len(batch), f.type)
+                for f in coded
+            ]
+            writer.write_table(pa.table(columns, schema=coded), rows)
