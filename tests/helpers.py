@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from click.testing import CliRunner
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 from fmx.cli.main import build_app
 

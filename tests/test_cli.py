@@ -152,18 +152,18 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-X", "importtime", "-m", "fmx", "--help"], capture_output=True, text=True
     )
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
-    assert "multiplicity" in run.stdout and "typer" in imported
+    assert "multiplicity" in run.stdout and "click" in imported
     assert not imported & {"polars", "numpy", "numba", "scipy"}
 
 
 def test_shell_completion_offers_tables():
     settings = {
-        "_FMX_COMPLETE": "complete_bash",
+        "_FMX_COMPLETE": "bash_complete",
         "COMP_WORDS": "fmx multiplicity --table p",
         "COMP_CWORD": "3",
     }
     run = subprocess.run(FMX, env=os.environ | settings, capture_output=True, text=True)
-    assert run.stdout.split() == ["pairs", "proxy"]
+    assert run.stdout.split() == ["plain,pairs", "plain,proxy"]
 
 
 @pytest.mark.parametrize("no_color", [False, True])

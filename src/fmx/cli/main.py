@@ -5,10 +5,9 @@ import os
 import signal
 import sys
 from importlib import import_module
-from inspect import Parameter, Signature
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import fmx
 from fmx.cli import flags
@@ -17,9 +16,9 @@ from fmx.errors import InputError
 from fmx.output.text import printable
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
-_ARCHIVES = typer.Argument(
-    metavar="ARCHIVE", help="Files, globs or folders, or - for standard input."
-)
+_ABOUT = "Audit forecast archives: which models are tied, how they disagree, and which to ship."
+_ARCHIVES = "ARCHIVE is files, globs or folders, or - for standard input."
+_ANY_PATH = click.Path(readable=False)  # Any text. The shell completes it as a file's name.
 
 
 def declarations() -> dict[str, Command]:
@@ -42,25 +41,19 @@ def all_flags(command: Command) -> dict[str, Flag]:
     return command.options | output | command.output_options | reading
 
 
-def build_app() -> typer.Typer:
-    app = typer.Typer(
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # In the order of use, not of the alphabet.
+
+
+def build_app() -> click.Group:
+    program = _Program(
+        "fmx",
+        [_command(name, command) for name, command in declarations().items()],
+        help=_ABOUT,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-
-    @app.callback()
-    def program(
-        version: Annotated[
-            bool, typer.Option("--version", help="Show the version.", callback=_version)
-        ] = False,
-    ) -> None:
-        """Audit forecast archives: which models are tied, how they disagree, and which to ship."""
-
-    for name, command in declarations().items():
-        app.command(name, help=command.help, short_help=command.help)(_callback(name, command))
-    return app
+    return click.version_option(fmx.__version__, message="fmx %(version)s")(program)
 
 
 def main() -> None:
@@ -75,44 +68,39 @@ def main() -> None:
         gc.freeze()
 
 
-def _version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"fmx {fmx.__version__}")
-        raise typer.Exit
-
-
-def _callback(name: str, command: Command) -> Any:
+def _command(name: str, command: Command) -> click.Command:
     def callback(**arguments: Any) -> None:
-        raise typer.Exit(_status(name, command, arguments))
+        given = {key: list(v) if isinstance(v, tuple) else v for key, v in arguments.items()}
+        sys.exit(_status(name, command, given))
 
-    parameters = [_parameter(key, flag) for key, flag in all_flags(command).items()]
+    parameters: list[click.Parameter] = [_option(*pair) for pair in all_flags(command).items()]
+    about = command.help
     if command.reads_archive:
-        archives = Annotated[list[str], _ARCHIVES]
-        parameters.insert(0, Parameter("archives", Parameter.KEYWORD_ONLY, annotation=archives))
-    callback.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return callback
+        archives = click.Argument(
+            ["archives"], True, nargs=-1, metavar="ARCHIVE...", type=_ANY_PATH
+        )
+        parameters.insert(0, archives)
+        about += "\n\n" + _ARCHIVES
+    return click.Command(name, None, callback, parameters, about, short_help=command.help)
 
 
-def _parameter(key: str, flag: Flag) -> Parameter:
+def _option(key: str, flag: Flag) -> click.Option:
     spelled = "--" + key.replace("_", "-")
-    names = [f"{spelled}/--no-{spelled[2:]}" if flag.type is bool else spelled]
+    names = [key, f"{spelled}/--no-{spelled[2:]}" if flag.type is bool else spelled]
     choices = f" One of: {', '.join(flag.choices)}." if flag.choices else ""
     default = f" Default: {flag.default}." if flag.default else ""
 
-    def complete(incomplete: str) -> list[str]:
+    def complete(_context: Any, _option: Any, incomplete: str) -> list[str]:
         return [choice for choice in flag.choices if choice.startswith(incomplete)]
 
-    option = typer.Option(
-        *names,
-        *filter(None, [flag.short]),
+    return click.Option(
+        [*names, *filter(None, [flag.short])],
+        type=flag.type if flag.type in (bool, int, float) else _ANY_PATH,
+        multiple=flag.type == list[str],
+        default=None,
         help=flag.help + choices + default,
         metavar=flag.metavar or ("NAME" if flag.choices else None),
-        show_default=False,
-        autocompletion=complete if flag.choices else None,
-    )
-    return Parameter(
-        key, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[flag.type | None, option]
+        shell_complete=complete if flag.choices else None,
     )
 
 
@@ -128,7 +116,7 @@ def _status(name: str, command: Command, arguments: dict[str, Any]) -> int:
         return status
     except InputError as error:
         # Polars appends its query to an error that passes through it.
-        typer.echo("Error: " + printable(str(error).partition("\n\nThis error")[0]), err=True)
+        click.echo("Error: " + printable(str(error).partition("\n\nThis error")[0]), err=True)
         return BAD_INPUT
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
