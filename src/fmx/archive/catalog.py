@@ -12,6 +12,7 @@ import polars as pl
 from fmx.archive import limits
 from fmx.archive.keys import Integers
 from fmx.archive.runner import Runner
+from fmx.archive.runs import Runs
 from fmx.archive.store import Held, Store
 from fmx.arrays import Floats, Ints
 from fmx.errors import InputError
@@ -32,8 +33,8 @@ _READ_BYTES = 1 << 25  # Reading so little at a time reuses memory, where more m
 POINT, MEDIAN_OUTPUT, MEAN_OUTPUT, FIRST_LEVEL = range(4)
 
 
-Runs = dict[str, pl.DataFrame]
-"""`runs_of` each of some columns of names."""
+Names = dict[str, Runs]
+"""Some columns of names, by role."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Indexed:
     """A slice, with those of its names that came in long runs and so need not be read again."""
 
     part: Slice
-    runs: Held[Runs] = field(default_factory=lambda: Held({}))
+    runs: Held[Names] = field(default_factory=lambda: Held({}))
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,10 @@ class Catalog:
 
     def variant_of(self, levels: Floats) -> Ints:
         """NaN is a point forecast."""
-        special = [np.isnan(levels), levels == MEDIAN, levels == MEAN]
-        quantile = FIRST_LEVEL + np.searchsorted(self.levels, levels - 1e-7)
-        return np.select(special, [POINT, MEDIAN_OUTPUT, MEAN_OUTPUT], quantile)
+        known = np.array([MEDIAN, MEAN, *self.levels, np.nan])
+        variants = [MEDIAN_OUTPUT, MEAN_OUTPUT, *range(FIRST_LEVEL, self.first_sample), POINT]
+        order = known.argsort()
+        return np.take(variants, order)[np.searchsorted(known[order] + 1e-7, levels)]
 
     def describe(self, variant: int) -> str:
         if variant < FIRST_LEVEL:
@@ -168,7 +170,9 @@ def _index(
     ):
         sizes.append(rows)
         if rows.height:
-            held = store.hold(runs, sum(int(frame.estimated_size()) for frame in runs.values()))
+            held = store.hold(
+                runs, sum(int(2 * own.values.estimated_size()) for own in runs.values())
+            )
             spans.append(
                 (str(rows["series"].min()), str(rows["series"].max()), Indexed(part, held))
             )
@@ -207,7 +211,7 @@ def _index(
     return catalog, [part for _, _, part in spans]
 
 
-def _index_slice(part: Slice) -> list[tuple[Slice, pl.DataFrame, dict[str, list], Runs]]:
+def _index_slice(part: Slice) -> list[tuple[Slice, pl.DataFrame, dict[str, list], Names]]:
     """The slice in parts, each with its series' sizes, its other names and its long runs."""
     roles = [role for role in ("model", "level", "sample") if role in part.frame.collect_schema()]
     keys = part.collect(part.frame.select("series", *roles))
@@ -225,28 +229,21 @@ def _index_slice(part: Slice) -> list[tuple[Slice, pl.DataFrame, dict[str, list]
     return [(part.within(a, b), *_names_in(part, keys[a:b])) for a, b in pairwise(cuts)]
 
 
-def _names_in(part: Slice, keys: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, list], Runs]:
+def _names_in(part: Slice, keys: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, list], Names]:
     roles = keys.columns[1:]
-    # Comparing neighbours is cheaper than hashing, and names mostly come in runs.
-    runs = {column.name: runs_of(column) for column in keys}
-    found = {role: runs[role]["value"].unique().to_list() for role in roles}
+    runs = {column.name: Runs.of(column) for column in keys}
+    found = {role: runs[role].values.unique().to_list() for role in roles}
     if keys.height:
         found["model"] = found.get("model", []) + [v.model for v in part.values if v.model]
         levels = [round(value.level, 6) for value in part.values if value.level is not None]
         found["level"] = found.get("level", []) + levels
-    values = pl.col("len").cast(pl.Int64).sum() * len(part.values)
-    # Copies, since Polars leaves the runs in buffers that are sized for the rows.
     few = {
-        role: own[np.arange(own.height)]
+        role: own
         for role, own in runs.items()
-        if role != "level" and own.height * _ROWS_PER_KEPT_RUN <= keys.height
+        if role != "level" and len(own.values) * _ROWS_PER_KEPT_RUN <= keys.height
     }
-    return runs["series"].group_by(series="value").agg(values=values), found, few
-
-
-def runs_of(names: pl.Series) -> pl.DataFrame:
-    """Each run's `len` and `value`."""
-    return names.rle().struct.unnest()
+    sizes = runs["series"].counts().select(series="name", values=pl.col("rows") * len(part.values))
+    return sizes, found, few
 
 
 def _merged(sizes: list[pl.DataFrame]) -> pl.DataFrame:

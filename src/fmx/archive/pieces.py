@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from fmx.archive import limits
-from fmx.archive.catalog import Catalog, Indexed, Runs, runs_of
+from fmx.archive.catalog import Catalog, Indexed, Names
 from fmx.archive.cell_rows import CellRows
-from fmx.archive.keys import Integers, starts
+from fmx.archive.keys import Integers
+from fmx.archive.runs import Runs
 from fmx.archive.store import Held, Store
-from fmx.arrays import Floats
+from fmx.arrays import Floats, Mask
 from fmx.errors import InputError
 from fmx.readers.names import tidy_name
 from fmx.readers.source import Slice
@@ -24,6 +25,8 @@ _NAMES = {"series", "model", "sample"}
 _LONG_RUN = 1 << 13
 _MANY_NAMES = 1000
 Columns = dict[str, Any]
+Spans = Iterator[tuple[int, Columns, slice]]
+"""Some rows of one block: its number, and where they lie."""
 
 
 @dataclass
@@ -57,9 +60,10 @@ def cut(indexed: Indexed, catalog: Catalog, keys: tuple[str, ...], store: Store)
     part, runs = indexed.part, indexed.runs.get()
     frame = _read_forecasts(part, keys, set(runs)) if part.values else _read_truths(part)
     unread = _NAMES & set(frame.columns)
-    runs = runs | {role: runs_of(frame[role]) for role in unread}
+    runs = runs | {role: Runs.of(frame[role]) for role in unread}
     if not part.values:  # Forecasts' names are tidy by now, and truths' are tidied a run at a time.
-        runs["series"] = runs["series"].with_columns(value=tidy_name(pl.col("value")))
+        tidy = runs["series"].values.to_frame("name").select(tidy_name(pl.col("name")))
+        runs["series"] = Runs(tidy.to_series(), runs["series"].lengths)
     frame = _with_codes(frame.drop(unread), runs, catalog)
     by_column = _column_channels(part, catalog)
     found = list(_pieces(frame, by_column, catalog))
@@ -106,19 +110,15 @@ def _read_forecasts(part: Slice, keys: tuple[str, ...], known: set[str]) -> pl.D
     return frame
 
 
-def _with_codes(frame: pl.DataFrame, runs: Runs, catalog: Catalog) -> pl.DataFrame:
+def _with_codes(frame: pl.DataFrame, runs: Names, catalog: Catalog) -> pl.DataFrame:
     """Series as their numbers and blocks, and each row's model, level and sample as one `channel`.
 
     Truths of series that the archive does not forecast are dropped.
     """
-
-    def by_row(role: str, values: Integers) -> Integers:
-        return values.repeat(runs[role]["len"].to_numpy())
-
     series = _codes(runs["series"], catalog.series_keys)
     coded = {
-        "series": by_row("series", series),
-        "block": by_row("series", catalog.block_of[series]),
+        "series": runs["series"].by_row(series),
+        "block": runs["series"].by_row(catalog.block_of[series]),
     }
     if _ROW_KEYS & {*frame.columns, *runs}:
         narrow = np.min_scalar_type(len(catalog.models) * catalog.variants)
@@ -127,18 +127,18 @@ def _with_codes(frame: pl.DataFrame, runs: Runs, catalog: Catalog) -> pl.DataFra
             channel[:] = catalog.variant_of(frame["level"].to_numpy())
         if "sample" in runs:
             samples = pl.Series(catalog.samples, dtype=pl.String)
-            sample = by_row("sample", _codes(runs["sample"], samples))
+            sample = runs["sample"].by_row(_codes(runs["sample"], samples))
             channel[sample >= 0] = catalog.first_sample + sample[sample >= 0]
         if "model" in runs:
             model = _codes(runs["model"], pl.Series(catalog.models))
-            channel += by_row("model", (model * catalog.variants).astype(narrow))
+            channel += runs["model"].by_row((model * catalog.variants).astype(narrow))
     frame = frame.drop("level", strict=False).hstack(list(map(pl.Series, coded, coded.values())))
     return frame.filter(coded["series"] >= 0) if (series < 0).any() else frame
 
 
-def _codes(runs: pl.DataFrame, known: pl.Series) -> Integers:
+def _codes(runs: Runs, known: pl.Series) -> Integers:
     """Each run's index among the known names, or -1."""
-    found = runs["value"].cast(pl.String)
+    found = runs.values.cast(pl.String)
     first = 0
     if len(known) > _MANY_NAMES and found.count() and known.is_sorted():
         # Making the lookup table would cost more than using it, so it covers only this range.
@@ -153,54 +153,58 @@ def _codes(runs: pl.DataFrame, known: pl.Series) -> Integers:
 def _pieces(
     frame: pl.DataFrame, by_column: dict[str, int], catalog: Catalog
 ) -> Iterator[tuple[int, Piece]]:
-    """A long run of one block and channel is a piece as it lies. Other rows are sorted by block."""
+    """Long runs of one block are pieces as they lie. Other rows are first sorted by block."""
     if frame.is_empty():
         return
-    blocks, block = len(catalog.block_starts) - 1, frame.drop_in_place("block").to_numpy()
-    changes = block[1:] != block[:-1]
+    block = frame.drop_in_place("block").to_numpy()
+    chunks = max((column.chunk_lengths() for column in frame), key=len)
+
+    def are_long(changes: Mask) -> bool:
+        return (int(np.count_nonzero(changes)) + len(chunks)) * _LONG_RUN <= frame.height
+
+    changes = finer = block[1:] != block[:-1]
     if "channel" in frame.columns:
         channel = frame["channel"].to_numpy()
-        changes |= channel[1:] != channel[:-1]
-    chunks = max((column.chunk_lengths() for column in frame), key=len)
-    runs = np.count_nonzero(changes) + len(chunks)
-    if runs * _LONG_RUN <= frame.height and not catalog.samples:
-        yield from _runs(frame, block, np.flatnonzero(changes) + 1, chunks, by_column)
+        finer = changes | (channel[1:] != channel[:-1])
+    if are_long(finer) and not catalog.samples:
+        yield from _of_one_channel(_spans(frame, block, finer, chunks), by_column)
         return
-    if (block[1:] < block[:-1]).any():
-        order = np.argsort(block, kind="stable")
-        frame, block = frame.rechunk()[order], block[order]
-    columns, bounds = _arrays(frame), starts(block, blocks)
-    for number in np.flatnonzero(np.diff(bounds)):
-        rows = slice(bounds[number], bounds[number + 1])
+    if not are_long(changes):
+        frame, chunks = frame.rechunk(), [frame.height]
+        if (block[1:] < block[:-1]).any():
+            order = np.argsort(block, kind="stable")
+            frame, block = frame[order], block[order]
+            changes = block[1:] != block[:-1]
+    for number, columns, rows in _spans(frame, block, changes, chunks):
         piece = _piece(columns, rows, by_column)
         if "channel" in columns:
             cells, cell = piece.cells.merged()
             cell = cell.astype(np.min_scalar_type(len(cells)))
             piece = Piece(cells, cell, columns["channel"][rows], piece.columns)
-        yield int(number), piece
+        yield number, piece
 
 
-def _runs(
-    frame: pl.DataFrame,
-    block: Integers,
-    begins: Integers,
-    chunks: list[int],
-    by_column: dict[str, int],
-) -> Iterator[tuple[int, Piece]]:
-    """Pieces end with Polars' chunks, so nothing is copied; runs of the same cells share them."""
-    longest = None
+def _spans(frame: pl.DataFrame, block: Integers, changes: Mask, chunks: list[int]) -> Spans:
+    """Spans end at each change, and with Polars' chunks, so that nothing is copied."""
+    begins = np.flatnonzero(changes) + 1
     for low, high in pairwise(np.cumsum([0, *filter(None, chunks)]).tolist()):
         columns = _arrays(frame[low:high])
         inside = begins[(low < begins) & (begins < high)] - low
         for start, stop in pairwise([0, *inside.tolist(), high - low]):
-            channel = int(columns["channel"][start]) if "channel" in columns else 0
-            own = {name: number + channel for name, number in by_column.items()}
-            piece = _piece(columns, slice(start, stop), own)
-            if longest is not None and (same := longest.find(piece.cells)):
-                piece.cells = longest.take(same)
-            elif longest is None or len(piece.cells) >= len(longest):
-                longest = piece.cells
-            yield int(block[low + start]), piece
+            yield int(block[low + start]), columns, slice(start, stop)
+
+
+def _of_one_channel(spans: Spans, by_column: dict[str, int]) -> Iterator[tuple[int, Piece]]:
+    """Pieces of the same cells share them."""
+    longest = None
+    for number, columns, rows in spans:
+        channel = int(columns["channel"][rows.start]) if "channel" in columns else 0
+        piece = _piece(columns, rows, {name: own + channel for name, own in by_column.items()})
+        if longest is not None and (same := longest.find(piece.cells)):
+            piece.cells = longest.take(same)
+        elif longest is None or len(piece.cells) >= len(longest):
+            longest = piece.cells
+        yield number, piece
 
 
 def _arrays(frame: pl.DataFrame) -> Columns:
