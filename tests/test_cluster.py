@@ -10,7 +10,7 @@ import pytest
 from helpers import SAMPLE, assert_refused, cli, random_archive
 
 import fmx
-from fmx.archive import catalog
+from fmx.archive import catalog, runner
 
 
 def free_port():
@@ -99,6 +99,18 @@ def test_a_worker_killed_midway_changes_nothing(cluster, path, tmp_path):
     result = fmx.multiplicity(path, scheduler=address, spill=tmp_path, progress=kill_one).table()
     assert workers[0].poll() is not None
     assert result.equals(fmx.multiplicity(path).table())
+
+
+def test_a_cluster_that_loses_every_worker_is_refused(cluster, path, tmp_path, monkeypatch):
+    address, workers = cluster
+    monkeypatch.setattr(runner, "DESERTED_SECONDS", 1)
+
+    def kill_all(*_):
+        for worker in workers:
+            worker.kill()
+
+    with pytest.raises(fmx.InputError, match="no worker"):
+        fmx.load(path, scheduler=address, spill=tmp_path, progress=kill_all)
 
 
 def test_an_unreachable_scheduler_is_refused():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import Future
 from contextlib import nullcontext
+from functools import partial
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -39,7 +40,7 @@ def test_a_task_that_is_run_twice_changes_nothing(monkeypatch):
         future.set_result(work(item))
         return future
 
-    monkeypatch.setattr(Runner, "_submitter", lambda self: nullcontext(twice))
+    monkeypatch.setattr(Runner, "_submitter", lambda _, work: nullcontext(partial(twice, work)))
     monkeypatch.setattr(Runner, "remote", True)
     for key, table in tables(fmx.load(archive, memory="1MB")).items():
         assert table.equals(once[key]), key

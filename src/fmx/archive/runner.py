@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +16,8 @@ Output = TypeVar("Output")
 Progress = Callable[[str, int, int], None]
 """Called with a step's name, the items done and the items in all."""
 
-_CONNECT_SECONDS = 5
+_CONNECT_SECONDS, _POLL_SECONDS = 5, 1
+DESERTED_SECONDS = 60
 
 
 class Runner:
@@ -59,16 +60,16 @@ class Runner:
 
         def finish() -> Output:
             nonlocal done
-            output = pending.popleft().result()
+            output = self._result(pending.popleft())
             done += 1
             if self._progress and total:
                 self._progress(label, done, total)
             return output
 
-        with self._submitter() as submit:
+        with self._submitter(work) as submit:
             try:
                 for item in items:
-                    pending.append(submit(work, item))
+                    pending.append(submit(item))
                     del item
                     if len(pending) > self.workers:
                         yield finish()
@@ -78,19 +79,35 @@ class Runner:
                 for future in pending:
                     future.cancel()
 
+    def _result(self, future: Any) -> Any:
+        """Dask waits for ever for a worker. Here a cluster has a while to replace its last one."""
+        deserted = 0
+        while self._client is not None and not future.done():
+            with suppress(TimeoutError):
+                return future.result(timeout=_POLL_SECONDS)
+            deserted = 0 if self._client.nthreads() else deserted + _POLL_SECONDS
+            if deserted >= DESERTED_SECONDS:
+                raise InputError(
+                    f"The cluster has had no worker for {DESERTED_SECONDS} seconds. Start some with"
+                    " `dask worker`, and run again."
+                )
+        return future.result()
+
     @contextmanager
-    def _submitter(self) -> Iterator[Callable[..., Any]]:
+    def _submitter(self, work: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
         if self._client is None:
             with ThreadPoolExecutor(self.workers) as pool:
-                yield pool.submit
+                yield lambda item: pool.submit(work, item)
             return
         from distributed.comm import CommClosedError
         from distributed.scheduler import KilledWorker
 
         client = self._client
         try:
-            # In a closure, Dask pickles the item whole and does not search it for tasks.
-            yield lambda work, item: client.submit(lambda: work(item), pure=False)
+            # In a closure, Dask pickles a thing whole and does not search it for tasks. The work,
+            # which may hold every series' name, is sent once, as a task that can be run again.
+            shared = client.submit(lambda: work, pure=False)
+            yield lambda item: client.submit(lambda own: own(item), shared, pure=False)
         except KilledWorker as error:  # Dask has already tried the task on other workers.
             raise InputError(
                 "A task killed every worker that ran it. Give the workers more memory, or lower"
