@@ -6,8 +6,8 @@ import subprocess
 import sys
 from concurrent.futures import Future
 from contextlib import nullcontext
-from functools import partial
 from datetime import UTC, datetime
+from functools import partial
 from types import SimpleNamespace
 
 import polars as pl
