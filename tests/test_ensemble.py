@@ -270,3 +270,17 @@ def test_it_has_no_note_about_the_scale_that_it_does_not_use():
     archive = fmx.load(long_frame(forecasts, observed * 0 + 1))
     assert "scale" in str(fmx.volatility(archive).notes)
     assert "scale" not in str(fmx.ensemble(archive).notes)
+
+
+@pytest.mark.parametrize("layout", ["long", "nixtla"])
+@pytest.mark.parametrize("options", [{}, {"per_series": True}, {"tune": True}])
+def test_writing_first_changes_no_bit_of_the_effect(monkeypatch, layout, options):
+    monkeypatch.setattr(catalog, "BLOCK_VALUES", 300)
+    steps = []
+    archive = fmx.load(quantile_archive(), progress=lambda step, *_: steps.append(step))
+    alone, after_writing = (fmx.ensemble(archive, **options) for _ in range(2))
+    after_writing.forecasts(layout).collect()
+    tables = [after_writing.table(name) for name in ("effect", "horizons")]
+    assert "Measuring the effect" not in steps
+    assert tables[0].equals(alone.table("effect")) and tables[1].equals(alone.table("horizons"))
+    assert "Measuring the effect" in steps

@@ -73,7 +73,7 @@ def test_hours_in_a_zone_give_the_figures_of_plain_numbers():
     numbered = tables(fmx.load(archive))
     for key, table in tables(fmx.load(zoned(archive, ["origin", "time"]))).items():
         times = [name for name in table.columns if name == "time" or name.endswith("origin")]
-        differing = pl.exclude("step", "as_of")
+        differing = pl.exclude("step", "as_of", "last_target")
         assert_same(table.select(differing), zoned(numbered[key], times).select(differing))
 
 

@@ -28,8 +28,10 @@ def relative(top: ArrayLike, bottom: ArrayLike) -> Floats:
 
 
 def run_starts(keys: NDArray[np.integer]) -> Ints:
-    """Where each run of equal keys begins. No key may be negative."""
-    return np.flatnonzero(np.diff(keys, prepend=-1))
+    """Where each run of equal keys begins."""
+    begins = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=begins[1:])
+    return np.flatnonzero(begins)
 
 
 def pair_count(members: Count) -> Count:

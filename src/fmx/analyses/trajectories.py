@@ -14,7 +14,7 @@ from fmx.archive.keys import distinct
 from fmx.archive.panel import Panel
 from fmx.archive.store import Held, Store
 from fmx.archive.study import Study
-from fmx.arrays import Floats, Ints, Mask, pair_count, run_starts
+from fmx.arrays import Floats, Ints, Mask, pair_count
 from fmx.errors import InputError
 from fmx.measures.distance_names import ZETA
 
@@ -71,8 +71,11 @@ class Batch:
 def member_order(members: Mask) -> Ints:
     """(group, place): each group's members in order, and then its first one again."""
     sizes = members.sum(0)
-    order = np.argsort(~members.T, axis=1, kind="stable")[:, : max(1, sizes.max())]
-    return np.where(np.arange(order.shape[1]) < sizes[:, None], order, order[:, :1])
+    order = np.empty((max(1, sizes.max()), len(sizes)), np.int64)
+    order[:] = members.argmax(0)
+    model, group = np.nonzero(members)
+    order[members.cumsum(0)[model, group] - 1, group] = model
+    return order.T
 
 
 def pair_members(pair: Ints) -> tuple[Ints, Ints]:
@@ -100,7 +103,7 @@ def _survey(store: Store, task: tuple[Panel, Mask]) -> Compared:
         usable &= ~(np.isnan(panel.block.point.read([model])[0]) & members[model, :, None, None])
     zeta = np.full(panel.shape[0], ZETA)
     if panel.setting.float32:
-        first = run_starts(panel.dates.series)
+        first = panel.dates.bounds[:-1]
         zeta = np.fmax(
             zeta, _FLOAT32_STEP * np.fmax.reduceat(np.abs(panel.dates.truth), first) / panel.scale
         )
@@ -125,27 +128,24 @@ def paths(panel: Panel, usable: Mask, kind: str) -> Iterator[Ints]:
 
 
 def _revision_paths(panel: Panel, usable: Mask) -> Iterator[Ints]:
-    chains, lengths = revision_chains(panel)
-    for length in np.unique(lengths[lengths > 0]):
-        chosen = np.flatnonzero(lengths == length)
-        last = (chains[:, chosen] >= 0).sum(0)
-        cells = chains[(last - length)[:, None] + np.arange(length), chosen[:, None]]
-        yield cells[usable.ravel()[cells].all(1)]
+    by_target, ends, lengths = revised_targets(panel)
+    for length in np.flatnonzero(np.bincount(lengths)):
+        cells = by_target[ends[lengths == length, None] + np.arange(-length, 0)]
+        yield cells if usable.all() else cells[usable.ravel()[cells].all(1)]
 
 
-def revision_chains(panel: Panel) -> tuple[Ints, Ints]:
-    """The measuring cells' chains, and how many of its last forecasts each counts with, or 0.
+def revised_targets(panel: Panel) -> tuple[Ints, Ints, Ints]:
+    """The measuring cells by target; and for each target that counts, its end there and its length.
 
-    That is its series' commonest number of forecasts, of 2 or more, if it has so many.
+    The length is its series' commonest number of forecasts, of 2 or more, if it has so many.
     """
-    chains = panel.chains(panel.measuring)
-    if len(chains) < 2:
-        return chains, np.zeros(chains.shape[1], np.int64)
-    sizes, series = (chains >= 0).sum(0), chains[0] // (panel.shape[1] * panel.shape[2])
-    most = len(chains)
+    cells, first, sizes = panel.targets(panel.measuring)
+    most = max(2, sizes.max(initial=0))
+    series = cells[first] // (panel.shape[1] * panel.shape[2])
     seen = np.bincount(series * (most + 1) + sizes, minlength=panel.shape[0] * (most + 1))
     usual = (most - seen.reshape(-1, most + 1)[:, :1:-1].argmax(1))[series]
-    return chains, np.where(sizes >= usual, usual, 0)
+    counted = np.flatnonzero(sizes >= usual)
+    return cells, first[counted] + sizes[counted], usual[counted]
 
 
 def _batches(kind: str, compared: Compared) -> list[tuple[Compared, Ints]]:

@@ -65,8 +65,10 @@ class Assembler:
             "rounded": placed.rounded,
             "holidays": placed.holidays,
             "truth_rows": placed.matched_truths,
-            "truths": int(has_truth.sum()),
-            "truths_by_series": np.bincount(placed.dates.series[has_truth], minlength=len(names)),
+            "truths": int(np.count_nonzero(has_truth)),
+            "truths_by_series": np.add.reduceat(
+                has_truth, placed.dates.bounds[:-1], dtype=np.int64
+            ),
             "cells": int(np.count_nonzero(grid.forecasters)),
             "origins": grid.date.shape[1],
             "horizons": grid.horizons,

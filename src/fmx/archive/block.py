@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fmx.archive.calendar import Dates
+from fmx.archive.dates import Dates
 from fmx.archive.keys import Integers
 from fmx.archive.store import Cube, Held
 from fmx.arrays import Ints, Mask

@@ -8,12 +8,10 @@ import polars as pl
 from fmx.archive import calendar_checks as checks
 from fmx.archive.calendar_gaps import close_holidays, fold_leads
 from fmx.archive.cell_rows import CellRows
+from fmx.archive.dates import Dates
 from fmx.archive.implied_steps import steps_without_targets
-from fmx.archive.keys import starts
 from fmx.archive.steps import DAYS, Step, Steps
-from fmx.archive.timeline import TICK_SPAN as TICK_SPAN
-from fmx.archive.timeline import BlockSeries, Windows
-from fmx.archive.timeline import Dates as Dates
+from fmx.archive.timeline import BlockSeries, DraftDates, Windows
 from fmx.arrays import Ints
 from fmx.readers.clock import Clock
 
@@ -49,7 +47,7 @@ class Calendar:
         assert cells.origin is not None and truths.time is not None
         block, series = BlockSeries(self.names, self.clock), self._numbered(cells)
         windows = Windows.of(series, cells.origin)
-        horizon = None if cells.horizon is None else cells.horizon.astype(np.int64)
+        horizon = None if cells.horizon is None else cells.horizon.astype(np.int64, copy=False)
         inline = np.full(len(cells), np.nan) if cells.truth is None else cells.truth
         steps, time = None, cells.time
         if time is None:
@@ -61,8 +59,9 @@ class Calendar:
         targets = CellRows(cells.series, time=time, truth=inline)
         merged, index = CellRows.join([targets, truths]).merged()
         assert merged.time is not None and merged.truth is not None
-        truth = np.where(np.isinf(merged.truth), np.nan, merged.truth)
-        dates = Dates(self._numbered(merged), merged.time, merged.time, truth)
+        infinite = np.isinf(merged.truth)
+        truth = np.where(infinite, np.nan, merged.truth) if infinite.any() else merged.truth
+        dates = DraftDates(self._numbered(merged), merged.time, merged.time, truth)
         date = index[: len(cells)]
         checks.truths_meet_targets(block, dates, date, index[len(cells) :])
 
@@ -103,7 +102,7 @@ class Calendar:
             origin_tick=origin_tick,
             horizon=horizon,
             date=date,
-            dates=dates,
+            dates=dates.finished(),
             steps=steps,
             rounded=cells.rounded or merged.rounded,
             holidays=holidays,
@@ -111,10 +110,10 @@ class Calendar:
         )
 
     def _numbered(self, rows: CellRows) -> Ints:
-        return rows.series.astype(np.int64) - self.first_series
+        return np.subtract(rows.series, self.first_series, dtype=np.int64)
 
     def _steps_of_dates(
-        self, block: BlockSeries, dates: Dates, windows: Windows, first_target: Ints
+        self, block: BlockSeries, dates: DraftDates, windows: Windows, first_target: Ints
     ) -> Steps:
         steps = block.steps(dates.series, dates.time, self.step)
         unknown = steps.length == 0
@@ -130,12 +129,11 @@ class Calendar:
         return steps
 
 
-def _set_ticks(dates: Dates, steps: Steps) -> Ints:
+def _set_ticks(dates: DraftDates, steps: Steps) -> Ints:
     """Put each date on its nearest step, and return each series' first coordinate."""
-    bounds = starts(dates.series, len(steps.unit))
     coordinate = steps.coordinates(dates.series, dates.time)
-    anchor = coordinate[bounds[:-1]]
-    dates.tick = coordinate - np.repeat(anchor, np.diff(bounds))
+    anchor = coordinate[dates.bounds[:-1]]
+    dates.tick = coordinate - np.repeat(anchor, np.diff(dates.bounds))
     if (steps.length != 1).any():
         length = steps.length[dates.series]
         dates.tick = (dates.tick + length // 2) // length

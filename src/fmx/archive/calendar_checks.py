@@ -3,23 +3,24 @@
 import numpy as np
 
 from fmx.archive import limits
-from fmx.archive.keys import starts
+from fmx.archive.dates import TICK_SPAN
 from fmx.archive.steps import MONTHS, Steps, spell_step
-from fmx.archive.timeline import TICK_SPAN, BlockSeries, Dates, Windows
+from fmx.archive.timeline import BlockSeries, DraftDates, Windows
 from fmx.arrays import Ints, Mask
 from fmx.errors import InputError
 
 
-def truths_meet_targets(block: BlockSeries, dates: Dates, targets: Ints, given: Ints) -> None:
+def truths_meet_targets(block: BlockSeries, dates: DraftDates, targets: Ints, given: Ints) -> None:
     """`targets` and `given` index the dates of the cells, and of the truths given apart."""
     if not len(given):
         return
     is_target, is_given = np.zeros((2, len(dates.time)), bool)
     is_target[targets], is_given[given] = True, True
-    bounds, row = starts(dates.series, len(block))[:-1], np.arange(len(is_target))
+    bounds = dates.bounds[:-1]
     apart = ~np.logical_or.reduceat(is_target & is_given, bounds)
     if not apart.any():
         return
+    row = np.arange(len(is_target))
     first = np.minimum.reduceat(np.where(is_target, row, len(row)), bounds)[dates.series]
     last = np.maximum.reduceat(np.where(is_target, row, -1), bounds)[dates.series]
     stray = is_given & apart[dates.series] & (first < row) & (row < last)
@@ -37,7 +38,7 @@ def truths_meet_targets(block: BlockSeries, dates: Dates, targets: Ints, given: 
         )
 
 
-def _are_shifted(block: BlockSeries, dates: Dates, one: Mask, other: Mask) -> Mask:
+def _are_shifted(block: BlockSeries, dates: DraftDates, one: Mask, other: Mask) -> Mask:
     """Whether two sets of a series' dates have one step but fall on different days of it."""
     ours, theirs = (block.steps(dates.series[rows], dates.time[rows]) for rows in (one, other))
     both = block.steps(dates.series, dates.time)
@@ -46,7 +47,7 @@ def _are_shifted(block: BlockSeries, dates: Dates, one: Mask, other: Mask) -> Ma
     return (unit == other_unit) & (ours.length == theirs.length) & ~one_calendar
 
 
-def one_date_a_step(block: BlockSeries, dates: Dates, steps: Steps) -> None:
+def one_date_a_step(block: BlockSeries, dates: DraftDates, steps: Steps) -> None:
     for row in dates.crowded()[:1]:
         misfit = _misfit(block, dates, steps, row)
         raise InputError(f"{misfit} Correct one of them, or pass another --step.")
@@ -54,12 +55,12 @@ def one_date_a_step(block: BlockSeries, dates: Dates, steps: Steps) -> None:
         raise InputError(f"{_misfit(block, dates, steps, row - 1)} Correct the stray one.")
 
 
-def regular(block: BlockSeries, dates: Dates, steps: Steps, one_step_leads: Ints) -> None:
+def regular(block: BlockSeries, dates: DraftDates, steps: Steps, one_step_leads: Ints) -> None:
     """One stray date makes the inferred step too short, and then few dates are a step apart.
 
     `one_step_leads` has the series of each window that starts one step after its origin.
     """
-    bounds = starts(dates.series, len(block))
+    bounds = dates.bounds
     gap = np.diff(dates.tick, append=0)
     gap[bounds[1:] - 1] = -1
     single = np.add.reduceat(gap == 1, bounds[:-1], dtype=np.int64)
@@ -73,7 +74,7 @@ def regular(block: BlockSeries, dates: Dates, steps: Steps, one_step_leads: Ints
         )
 
 
-def _misfit(block: BlockSeries, dates: Dates, steps: Steps, row: int) -> str:
+def _misfit(block: BlockSeries, dates: DraftDates, steps: Steps, row: int) -> str:
     series = dates.series[row]
     pair = " and ".join(block.clock.show(time) for time in dates.time[row : row + 2])
     step = spell_step(steps.unit[series], steps.length[series], block.clock)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from fmx.archive.dates import TICK_SPAN
 from fmx.archive.keys import starts
 from fmx.archive.steps import BUSINESS_DAYS, Steps
-from fmx.archive.timeline import TICK_SPAN, Dates, Windows
+from fmx.archive.timeline import DraftDates, Windows
 from fmx.arrays import Ints, Mask
 from fmx.readers.clock import DAY
 
@@ -13,7 +14,7 @@ _SHORTEST_UNIT = np.array([1, DAY, DAY, 28 * DAY, 28 * DAY])
 
 
 def close_holidays(
-    dates: Dates, date: Ints, steps: Steps, windows: Windows, origin_tick: Ints
+    dates: DraftDates, date: Ints, steps: Steps, windows: Windows, origin_tick: Ints
 ) -> int:
     """Remove from the ticks each absent date that a window spans while having all its rows.
 

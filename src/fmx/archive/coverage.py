@@ -73,8 +73,11 @@ class Survey:
         scale, squared, no_history = fixed_scales(
             panel.dates, grid, core, selection, options.season
         )
-        has_window = core.any(2)
-        whole = (masks.common | ~core.any(1, keepdims=True)).all(2) & has_window
+        if masks.common.all():  # Reductions along a short axis are slow.
+            has_window = whole = np.ones(panel.shape[:2], bool)
+        else:
+            has_window = np.asarray(core.any(2))
+            whole = (masks.common | ~core.any(1, keepdims=True)).all(2) & has_window
         counts = {
             "common": masks.common.sum((1, 2)),
             "no_history": no_history,

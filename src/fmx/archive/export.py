@@ -1,8 +1,9 @@
 """Write an archive out again, with its truths, history, split and tags, changed or not."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,40 @@ import polars as pl
 
 from fmx.archive.archive import Archive
 from fmx.archive.block import Block
-from fmx.archive.export_rows import LongRows, Rewrite, Rows, WideRows, unchanged, wide_columns
-from fmx.archive.panel import Masks, Panel, Setting
+from fmx.archive.export_rows import LongRows, Rewritten, Rows, WideRows, wide_columns
+from fmx.archive.panel import Forecasts, Masks, Panel, Setting
 from fmx.archive.store import Held
-from fmx.archive.study import Study
+from fmx.archive.study import Arrays, Study, joined
+from fmx.arrays import Floats
 from fmx.frames import Batches
 from fmx.options import Options
 
+Rewrite = Callable[[Panel], Callable[[Forecasts], tuple[Floats, Floats]]]
+"""Prepares for a panel, and returns what gives a few models' new `point` and `extras`."""
+Watch = Callable[[Panel], Callable[[Forecasts, Forecasts], Arrays]]
+"""Likewise, for what measures them before and after."""
 
-def export(source: Archive | Study, layout: str, rewrite: Rewrite = unchanged) -> Batches:
+
+@dataclass(frozen=True)
+class Watcher:
+    """Measures a rewrite while it is written, so that it need not be made twice."""
+
+    watch: Watch
+    quantiles: bool
+    done: Callable[[list[Arrays]], None]
+    """Gets each panel's arrays, once all is written."""
+
+
+def unchanged(panel: Panel) -> Callable[[Forecasts], tuple[Floats, Floats]]:
+    return lambda forecasts: (forecasts.point, forecasts.extras)
+
+
+def export(
+    source: Archive | Study,
+    layout: str,
+    rewrite: Rewrite = unchanged,
+    watcher: Watcher | None = None,
+) -> Batches:
     """Every forecast, whatever its model's coverage. A study's split and transform apply."""
     archive = source.archive if isinstance(source, Study) else source
     # Float32 stays float32, so that its rounding is still known not to be movement.
@@ -29,7 +55,6 @@ def export(source: Archive | Study, layout: str, rewrite: Rewrite = unchanged) -
         archive.models,
         source.has_split,
         pl.Float32() if as_stored else pl.Float64(),
-        rewrite,
     )
     rows: LongRows | WideRows
     if layout == "nixtla":
@@ -42,21 +67,43 @@ def export(source: Archive | Study, layout: str, rewrite: Rewrite = unchanged) -
 
     def panels() -> Iterator[Panel]:
         if isinstance(source, Study):
-            return source.panels()
+            return source.panels(quantiles=watcher is not None and watcher.quantiles)
         setting = Setting(Options(), archive.horizons, archive.catalog.levels, archive.float32)
         return (_bare_panel(block, setting) for block in archive.blocks)
 
     def batches() -> Iterator[pl.DataFrame]:
-        total = sum(len(rows.parts(panel)) for panel in panels())
-        tasks = ((replace(panel), part) for panel in panels() for part in rows.parts(panel))
-        for output in archive.runner.map(partial(_prepare, rows), tasks, "Writing", total):
-            yield from rows.frames(output)
+        parts = [rows.parts(panel) for panel in panels()]
+        tasks = ((replace(panel), part) for panel, own in zip(panels(), parts) for part in own)
+        work = partial(_prepare, rows, rewrite, watcher.watch if watcher else None)
+        outputs = archive.runner.map(work, tasks, "Writing", sum(map(len, parts)))
+        by_panel = []
+        for own in parts:
+            seen: list[Arrays] = []
+            for prepared, measured in islice(outputs, len(own)):
+                seen += measured
+                yield from rows.frames(prepared)
+            by_panel += [joined(seen)] if watcher else []
+        if watcher:
+            watcher.done(by_panel)
 
     return Batches(batches, rows.schema())
 
 
-def _prepare(rows: LongRows | WideRows, task: tuple[Panel, slice]) -> Any:
-    return rows.prepare(*task)
+def _prepare(
+    rows: LongRows | WideRows, rewrite: Rewrite, watch: Watch | None, task: tuple[Panel, slice]
+) -> tuple[Any, list[Arrays]]:
+    (panel, models), measured = task, []
+
+    def rewritten() -> Rewritten:
+        change, measure = rewrite(panel), watch and watch(panel)
+        for before in panel.chunks(models, extras=True):
+            after = Forecasts(panel, before.models)
+            after.point, after.extras = change(before)
+            if measure:
+                measured.append(measure(before, after))
+            yield before, panel.setting.restored(after.point), panel.setting.restored(after.extras)
+
+    return rows.prepare(panel, models, rewritten()), measured
 
 
 def _bare_panel(block: Block, setting: Setting) -> Panel:

@@ -3,7 +3,7 @@
 Each layout cuts a panel into `parts`, has a worker `prepare` each, and turns that into `frames`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,16 +19,12 @@ from fmx.arrays import Floats, Ints
 from fmx.errors import InputError
 from fmx.readers.clock import Clock
 
-Rewrite = Callable[[Panel], Callable[[Forecasts], tuple[Floats, Floats]]]
-"""Prepares for a panel, and returns what gives a few models' new `point` and `extras`."""
+Rewritten = Iterator[tuple[Forecasts, Floats, Floats]]
+"""A few models at a time, with the `point` and `extras` to write for them."""
 
 _POINT = -1
 _SPLITS = pl.Series([None, "validation", "test"], dtype=pl.Enum(["validation", "test"]))
 _NIXTLA_NAMES = {"series": "unique_id", "time": "ds", "origin": "cutoff", "truth": "y"}
-
-
-def unchanged(panel: Panel) -> Callable[[Forecasts], tuple[Floats, Floats]]:
-    return lambda forecasts: (forecasts.point, forecasts.extras)
 
 
 def _coded(names: pl.Series) -> pl.Series:
@@ -45,7 +41,6 @@ class Rows:
     models: list[str]
     has_split: bool
     dtype: pl.DataType
-    rewrite: Rewrite
 
     def history(self, panel: Panel) -> pl.DataFrame:
         """The truths that no forecast's row carries."""
@@ -71,12 +66,6 @@ class Rows:
             cells["split"] = _SPLITS.gather(panel.side.ravel()[flat])
         return pl.DataFrame(cells)
 
-    def rewritten(self, panel: Panel, models: slice) -> Iterator[tuple[Forecasts, Floats, Floats]]:
-        rewrite, restored = self.rewrite(panel), panel.setting.restored
-        for forecasts in panel.chunks(models, extras=True):
-            point, extras = rewrite(forecasts)
-            yield forecasts, restored(point), restored(extras)
-
 
 @dataclass
 class LongRows(Rows):
@@ -91,10 +80,10 @@ class LongRows(Rows):
     def parts(self, panel: Panel) -> list[slice]:
         return panel.model_slices(BLOCK_VALUES, extras=True)
 
-    def prepare(self, panel: Panel, models: slice) -> pl.DataFrame:
+    def prepare(self, panel: Panel, models: slice, rewritten: Rewritten) -> pl.DataFrame:
         cells = self.cells(panel, np.arange(panel.grid.date.size))
         frames = [self.history(panel)] if models.start == 0 else []
-        for forecasts, point, extras in self.rewritten(panel, models):
+        for forecasts, point, extras in rewritten:
             repeats = panel.block.derived[forecasts.models, :, None, None]
             point = np.where(repeats, np.nan, point) if repeats.any() else point
             rows = [(model, _POINT, values) for model, values in enumerate(point)]
@@ -123,12 +112,13 @@ class LongRows(Rows):
         return columns | ({"split": pl.String} if self.has_split else {})
 
     def _rows(self, cells: pl.DataFrame, model: int, level: int, values: Floats) -> pl.DataFrame:
-        labels = {label.name: pl.lit(label[model], label.dtype) for label in self._labels}
+        labels = [label[model : model + 1] for label in self._labels]
         if level >= len(self.levels):
-            labels["sample"] = pl.lit(level - len(self.levels), pl.Int32)
+            labels.append(pl.Series("sample", [level - len(self.levels)], pl.Int32))
         elif level != _POINT:
-            labels["quantile"] = pl.lit(self.levels[level], pl.Float64)
-        rows = cells.with_columns(forecast=pl.Series(values.ravel()).cast(self.dtype), **labels)
+            labels.append(pl.Series("quantile", [self.levels[level]], pl.Float64))
+        forecast = pl.Series("forecast", values.ravel()).cast(self.dtype)
+        rows = cells.hstack([forecast, *(label.new_from_index(0, len(cells)) for label in labels)])
         missing = np.isnan(values).ravel()
         return rows.filter(~missing) if missing.any() else rows
 
@@ -147,10 +137,12 @@ class WideRows(Rows):
     def parts(self, panel: Panel) -> list[slice]:
         return [slice(0, len(self.models))]
 
-    def prepare(self, panel: Panel, models: slice) -> tuple[Panel, Cube, Cube]:
+    def prepare(
+        self, panel: Panel, models: slice, rewritten: Rewritten
+    ) -> tuple[Panel, Cube, Cube]:
         """Rewriting goes by model and these rows go by cell, so the whole block is held between."""
         point, extras = (Cube(self.store, c.shape) for c in (panel.block.point, panel.block.extras))
-        for forecasts, *arrays in self.rewritten(panel, models):
+        for forecasts, *arrays in rewritten:
             spans = (forecasts.models, forecasts.extra_rows)
             for cube, rows, values in zip((point, extras), spans, arrays):
                 with cube.filling(rows.start, rows.stop) as out:

@@ -59,9 +59,9 @@ def _compact(values: Integers) -> tuple[Ints, int]:
     unit = int(np.gcd.reduce(some))
     while unit > 1:
         steps = codes // unit
-        off_grid = steps * unit != codes
+        off_grid = np.multiply(steps, unit, out=steps) != codes
         if not off_grid.any():
-            return steps, (high - low) // unit + 1
+            return np.floor_divide(codes, unit, out=codes), (high - low) // unit + 1
         unit = int(np.gcd(unit, codes[off_grid.argmax()]))
     return codes, high - low + 1
 

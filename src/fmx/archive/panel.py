@@ -1,19 +1,19 @@
 """What an analysis sees of one block: its cells, truths and scales, and its models' forecasts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fmx.archive.block import Block, Grid
-from fmx.archive.calendar import Dates
 from fmx.archive.catalog import FIRST_LEVEL
+from fmx.archive.dates import Dates
 from fmx.archive.keys import Integers, starts
 from fmx.archive.scales import rolling_scale
 from fmx.archive.store import Held
-from fmx.arrays import Floats, Ints, Mask
+from fmx.arrays import Floats, Ints, Mask, run_starts
 from fmx.errors import InputError
 from fmx.options import Options
 from fmx.readers.source import TEST, VALIDATION
@@ -104,13 +104,13 @@ class Panel:
     @cached_property
     def dates(self) -> Dates:
         dates = self.grid.dates
-        return Dates(
-            dates.series, dates.time, dates.tick, self.setting.transformed(dates.truth, "truth")
-        )
+        return replace(dates, truth=self.setting.transformed(dates.truth, "truth"))
 
     @cached_property
     def truth(self) -> Floats:
-        return np.append(self.dates.truth, np.nan).take(self.grid.date)
+        truth = self.dates.truth.take(self.grid.date, mode="wrap")
+        truth[self.grid.date < 0] = np.nan
+        return truth
 
     @cached_property
     def time(self) -> Ints:
@@ -186,17 +186,23 @@ class Panel:
 
         Targets are in order of series and time. Without a mask, every cell takes part.
         """
-        cells, date = self._by_target(self.grid.date >= 0 if mask is None else mask)
-        first = np.flatnonzero(np.diff(date, prepend=-1))
-        sizes = np.diff(first, append=len(cells))
+        cells, first, sizes = self.targets(self.grid.date >= 0 if mask is None else mask)
         rank = np.arange(sizes.max(initial=0))[:, None]
         return np.where(rank < sizes, cells.take(first + rank, mode="clip"), -1)
 
+    def targets(self, mask: Mask) -> tuple[Ints, Ints, Ints]:
+        """The mask's flat cells by target, oldest first; and each target's first place and size."""
+        cells, date = self._by_target(mask)
+        first = run_starts(date)
+        return cells, first, np.diff(first, append=len(cells))
+
     def _by_target(self, mask: Mask) -> tuple[Ints, Integers]:
-        cells = np.flatnonzero(mask)
+        cells, keys = np.flatnonzero(mask), self.grid.date[mask].astype(np.int64)
+        keys <<= 32
+        keys |= cells
         # Each window's targets are a sorted run, which the stable sort merges five times as fast.
-        keys = np.sort(self.grid.date.ravel()[cells].astype(np.int64) << 32 | cells, kind="stable")
-        return keys & 0xFFFFFFFF, keys >> 32
+        keys.sort(kind="stable")
+        return np.bitwise_and(keys, 0xFFFFFFFF, out=cells), np.right_shift(keys, 32, out=keys)
 
     def read(self, models: Any = slice(None), *within: Any) -> Floats:
         """Point forecasts (model, series, origin, horizon), or part of the last three axes."""

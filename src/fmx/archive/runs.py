@@ -22,6 +22,13 @@ class Runs:
         trial = names.head(_TRIAL_ROWS)
         if len(trial.rle()) * _SHORTEST_RUN > len(trial):
             return Runs(names, None)
+        if (
+            len(names)
+            and names[0] is not None
+            and names[0] == names[-1]
+            and names.eq_missing(names[0]).all()
+        ):
+            return Runs(names.gather([0]), np.array([len(names)]))
         lengths, values = names.rle().struct.unnest()
         # Copies, since Polars leaves the runs in buffers that are sized for the rows.
         return Runs(values.gather(np.arange(len(values))), lengths.to_numpy().copy())

@@ -1,11 +1,12 @@
 """A series' scale: the mean size of the change over one season, from past truths."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from fmx.archive.block import Grid
-from fmx.archive.calendar import TICK_SPAN, Dates
-from fmx.archive.keys import starts
+from fmx.archive.dates import TICK_SPAN, Dates
 from fmx.arrays import Floats, Ints, Mask, ratio
 
 _NO_DATE = np.iinfo(np.int32).max
@@ -19,31 +20,26 @@ def fixed_scales(
     The history is what lies before the first target. Without a pair there, the truths of the
     selection cells stand in.
     """
-    count = len(core)
-    bounds = starts(dates.series, count)
-    first_target = np.where(core, grid.date, _NO_DATE).reshape(count, -1).min(1)
-    index = np.arange(len(dates.tick))
-    change = np.abs(dates.truth - dates.earlier(index, season))
-    usable = ~np.isnan(change) & (index < np.repeat(first_target, np.diff(bounds)))
-    no_history = ~np.logical_or.reduceat(usable, bounds[:-1])
+    firsts = dates.bounds[:-1]
+    first_target = np.where(core, grid.date, _NO_DATE).reshape(len(core), -1).min(1)
+    change = dates.changes(season)
+    before = np.arange(len(change), dtype=np.int32) < np.repeat(first_target, np.diff(dates.bounds))
+    usable = ~np.isnan(change) & before
+    no_history = ~np.logical_or.reduceat(usable, firsts)
     if no_history.any():
-        selected = np.full(len(index), np.nan)
+        selected = np.full(len(change), np.nan)
         targets = grid.date[selection & no_history[:, None, None]]
         selected[targets] = dates.truth[targets]
-        among = Dates(dates.series, dates.time, dates.tick, selected)
-        usable |= ~np.isnan(selected - among.earlier(index, season))
-    change = np.where(usable, change, 0.0)
-    pairs = np.add.reduceat(usable, bounds[:-1], dtype=np.int64)
-    absolute, squared = (ratio(np.add.reduceat(c, bounds[:-1]), pairs) for c in (change, change**2))
+        usable |= ~np.isnan(replace(dates, truth=selected).changes(season))
+    change[~usable] = 0
+    pairs = np.add.reduceat(usable, firsts, dtype=np.int64)
+    absolute, squared = (ratio(np.add.reduceat(c, firsts), pairs) for c in (change, change**2))
     return _positive(absolute), _positive(squared), no_history
 
 
 def rolling_scale(dates: Dates, grid: Grid, core: Mask, season: int, squared: bool) -> Floats:
     """(series, origin): from the truths before the origin's first target and no later than it."""
-    bounds = starts(dates.series, len(core))
-    change = np.abs(dates.truth - dates.earlier(np.arange(len(dates.tick)), season)) ** (
-        1 + squared
-    )
+    change = dates.changes(season) ** (1 + squared)
     usable = ~np.isnan(change)
     first_target = np.where(core, grid.date, _NO_DATE).min(2)
     origin_key = np.arange(len(core))[:, None] * TICK_SPAN + grid.origin_tick
@@ -51,7 +47,7 @@ def rolling_scale(dates: Dates, grid: Grid, core: Mask, season: int, squared: bo
     totals, pairs = (
         _running(values, dates.series)[last] for values in (np.where(usable, change, 0.0), usable)
     )
-    return _positive(np.where(last >= bounds[:-1, None], ratio(totals, pairs), np.nan))
+    return _positive(np.where(last >= dates.bounds[:-1, None], ratio(totals, pairs), np.nan))
 
 
 def _running(values: Floats | Mask, series: Ints) -> Floats:

@@ -112,7 +112,10 @@ class Steps:
 
     def days(self, series: Ints, times: Ints) -> Ints:
         # Counting from noon, an hour's shift in a UTC copy of local midnights changes no day.
-        return (self.clock.wall(times) + self.noon[series]) // DAY
+        days = self.noon[series]
+        days += self.clock.wall(times)
+        days //= DAY
+        return days
 
 
 class _Runs:
@@ -122,11 +125,15 @@ class _Runs:
         bounds = starts(series, count)
         self.first = np.minimum(bounds[:-1], len(series) - 1)
         self._filled = np.flatnonzero(np.diff(bounds))
+        self._last = bounds[1:][self._filled] - 1
         self.has_next = np.append(series[1:] == series[:-1], False)
 
     def gaps(self, values: Ints) -> Ints:
         """To the series' next row; _NONE on its last."""
-        return np.where(self.has_next, np.diff(values, append=0), _NONE)
+        gaps = np.empty_like(values)
+        np.subtract(values[1:], values[:-1], out=gaps[:-1])
+        gaps[self._last] = _NONE
+        return gaps
 
     def least(self, values: Ints) -> Ints:
         out = np.full(len(self.first), _NONE)
@@ -160,10 +167,14 @@ def infer_steps(series: Ints, times: Ints, count: int, clock: Clock, pinned: Ste
     shortest = runs.least(between)
     daily = clock.dated & (shortest >= DAY - HOUR) & (shortest < _NONE)
     if daily.any():
-        days, drift = np.divmod(clock.wall(times) + steps.noon[series], DAY)
-        daily &= runs.always(np.abs(drift - DAY // 2) <= HOUR)
-        steps.unit[daily] = _calendar_unit(runs, series, days)[daily]
-        between = runs.gaps(steps.coordinates(series, times))
+        drift = clock.wall(times) + steps.noon[series]
+        days = drift // DAY
+        drift -= days * DAY
+        daily &= runs.always((drift >= DAY // 2 - HOUR) & (drift <= DAY // 2 + HOUR))
+        between = runs.gaps(days)
+        steps.unit[daily] = _calendar_unit(runs, series, days, between)[daily]
+        if (steps.unit != DAYS).any():
+            between = runs.gaps(steps.coordinates(series, times))
         shortest = runs.least(between)
     steps.length = np.where(shortest < _NONE, shortest, 0)
     uneven = np.flatnonzero(runs.has_next & (between != steps.length[series]))
@@ -171,9 +182,8 @@ def infer_steps(series: Ints, times: Ints, count: int, clock: Clock, pinned: Ste
     return steps
 
 
-def _calendar_unit(runs: _Runs, series: Ints, days: Ints) -> Ints:
+def _calendar_unit(runs: _Runs, series: Ints, days: Ints, between: Ints) -> Ints:
     """Days, business days or months, for series whose times are whole days apart."""
-    between = runs.gaps(days)
     shortest = runs.least(between)
     unit = np.full(len(shortest), DAYS)
     broken = (shortest == 1) & ~runs.in_every_gap(between == 1)

@@ -1,6 +1,6 @@
 """An archive under one set of options: who is compared, on which cells, at what scale."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -96,15 +96,19 @@ class Study:
             partial(_measure, work), tasks, label, sum(map(len, parts))
         )
         for panel, own in zip(self.panels(quantiles), parts):
-            yield panel, _joined([next(outputs) for _ in own])
+            yield panel, joined([next(outputs) for _ in own])
 
     def totals(self, work: Work, label: str, quantiles: bool = False) -> Arrays:
         """The arrays summed over each group's series: (model, group, ...)."""
         if not self.options.per_series:
             work = partial(_summed, work)
-        outputs = (arrays for _, arrays in self.by_model(work, label, quantiles))
+        return self.add_up(arrays for _, arrays in self.by_model(work, label, quantiles))
+
+    def add_up(self, by_panel: Iterable[Arrays]) -> Arrays:
+        """From each panel's arrays (model, its groups, ...) to (model, group, ...)."""
+        outputs = iter(by_panel)
         if self.options.per_series:
-            return _joined(list(outputs), axis=1)
+            return joined(list(outputs), axis=1)
         totals = next(outputs)
         for arrays in outputs:
             totals = {name: total + arrays[name] for name, total in totals.items()}
@@ -139,7 +143,7 @@ class Study:
 def _measure(work: Work, task: tuple[Panel, slice]) -> Arrays:
     panel, models = task
     measure = work(panel)
-    return _joined(
+    return joined(
         [measure(forecasts) for forecasts in panel.chunks(models, panel.shared is not None)]
     )
 
@@ -149,5 +153,5 @@ def _summed(work: Work, panel: Panel) -> Callable[[Forecasts], Arrays]:
     return lambda forecasts: {k: v.sum(1, keepdims=True) for k, v in measure(forecasts).items()}
 
 
-def _joined(parts: list[Arrays], axis: int = 0) -> Arrays:
+def joined(parts: list[Arrays], axis: int = 0) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}

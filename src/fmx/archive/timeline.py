@@ -1,22 +1,21 @@
 """A block's dates and windows, counted in each series' own steps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from fmx.archive.dates import TICK_SPAN, Dates
 from fmx.archive.keys import distinct
 from fmx.archive.steps import Step, Steps, infer_steps
-from fmx.arrays import Floats, Ints
+from fmx.arrays import Floats, Ints, run_starts
 from fmx.readers.clock import Clock
-
-TICK_SPAN = 1 << 40
-"""More ticks than any series has, so that series x TICK_SPAN + tick sorts by series, then time."""
 
 
 @dataclass
-class Dates:
-    """Every time that is a target or has a truth, sorted by series and time."""
+class DraftDates:
+    """`Dates` while their ticks are being settled. Every series has one."""
 
     series: Ints
     time: Ints
@@ -24,21 +23,22 @@ class Dates:
     """Steps since the series' first date. Holidays are not steps."""
     truth: Floats
 
+    @cached_property
+    def bounds(self) -> Ints:
+        return np.append(run_starts(self.series), len(self.series))
+
     @property
     def key(self) -> Ints:
         return self.series * TICK_SPAN + self.tick
 
     def crowded(self) -> Ints:
         """The dates that are on the same step as the next."""
-        return np.flatnonzero((np.diff(self.tick) == 0) & (np.diff(self.series) == 0))
+        same = self.tick[1:] == self.tick[:-1]
+        same[self.bounds[1:-1] - 1] = False
+        return np.flatnonzero(same)
 
-    def earlier(self, index: Ints, steps: int) -> Floats:
-        """The truths exactly so many steps before these dates; NaN where there is none."""
-        key = self.key
-        wanted, found = key[index] - steps, np.maximum(index - steps, 0)
-        after_gap = np.flatnonzero(key[found] != wanted)
-        found.flat[after_gap] = np.searchsorted(key, wanted.flat[after_gap])
-        return np.where(key[found] == wanted, self.truth[found], np.nan)
+    def finished(self) -> Dates:
+        return Dates(self.bounds, self.key, self.time, self.truth)
 
 
 @dataclass

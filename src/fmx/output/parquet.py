@@ -16,13 +16,12 @@ def write_parquet(batches: Batches, path: Path) -> None:
     plain = pl.DataFrame(schema=batches.schema).to_arrow().schema
     texts = [name for name, dtype in batches.schema.items() if dtype == pl.String]
     coded = pa.schema(f.with_type(_CODED) if f.name in texts else f for f in plain)
-    rows = batch_rows(batches.lazy())
+    rows = 2 * batch_rows(batches.lazy())
     settings = {"compression": "lz4", "use_dictionary": texts, "write_statistics": False}
+    settings |= {"write_batch_size": rows, "max_rows_per_page": rows, "store_schema": False}
     with (
-        path.open("wb") as file,
-        parquet.ParquetWriter(
-            file, coded, store_schema=False, write_batch_size=rows, **settings
-        ) as writer,
+        pa.OSFile(str(path), "wb") as file,
+        parquet.ParquetWriter(file, coded, **settings) as writer,
     ):
         # So that readers get the names as text, and the times in their zone.
         writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(plain.serialize())})

@@ -11,7 +11,14 @@ import polars as pl
 from fmx.analyses.common import STUDY_OPTIONS, make_result, model_table, open_study
 from fmx.analyses.ensemble import tuning
 from fmx.analyses.ensemble.alphas import alphas_table, read_alphas
-from fmx.analyses.ensemble.effect import Recipe, central_interval, compare, measure_effect, rewrite
+from fmx.analyses.ensemble.effect import (
+    Recipe,
+    central_interval,
+    compare,
+    effect_watcher,
+    measure_effect,
+    rewrite,
+)
 from fmx.analyses.volatility.caveats import note_caveats
 from fmx.analyses.volatility.sums import (
     require_overlap,
@@ -22,6 +29,7 @@ from fmx.analyses.volatility.sums import (
 from fmx.archive.export import export
 from fmx.archive.study import Arrays, Study
 from fmx.errors import InputError
+from fmx.frames import Batches
 from fmx.measures.smoothing import METHODS
 from fmx.options import share, whole_number
 from fmx.result import Result, Tables
@@ -124,7 +132,7 @@ def ensemble_result(study: Study, asked: Smoothing) -> Result:
         settings={"method": recipe.label, "alpha": recipe.alpha, "window": window}
         | {"tune": asked.tune, "budget": budget},
         facts=effect.facts,
-        forecasts=partial(export, study, rewrite=partial(rewrite, recipe)),
+        forecasts=effect.export,
         saved=asked.alphas,
     )
 
@@ -146,6 +154,13 @@ class _Effect:
     @cached_property
     def stages(self) -> list[Arrays]:
         return measure_effect(self.study, [self.recipe], by_horizon=True)
+
+    def export(self, layout: str) -> Batches:
+        """Writing measures the effect too, unless it is known."""
+        watcher = None
+        if "stages" not in vars(self):
+            watcher = effect_watcher(self.study, partial(setattr, self, "stages"))
+        return export(self.study, layout, partial(rewrite, self.recipe), watcher)
 
     def by_model(self) -> pl.DataFrame:
         columns = compare(*({k: v.sum(-1) for k, v in sums.items()} for sums in self.stages))

@@ -1,17 +1,21 @@
 """Apply a smoothing recipe to a panel, and measure what it changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from fmx.analyses.volatility.sums import Meter, headline, quantiles_of
+from fmx.archive.export import Watcher
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study
 from fmx.arrays import Floats, Ints, ratio
 from fmx.measures.smoothing import Chains, smooth
 
+Interval = tuple[int, int] | None
+Stage = tuple[Floats, Floats | None]
+"""Point forecasts and quantiles, smoothed or not."""
 Smoother = Callable[[Floats, Ints], Floats]
 """Smooths rows (row, ..., series, origin, horizon), given each row's model."""
 
@@ -65,7 +69,7 @@ def rewrite(recipe: Recipe, panel: Panel) -> Callable[[Forecasts], tuple[Floats,
     return smoothed
 
 
-def central_interval(levels: Floats) -> tuple[int, int] | None:
+def central_interval(levels: Floats) -> Interval:
     """The symmetric pair of levels that is nearest to an 80% interval."""
     low, high = np.nonzero(np.triu(np.abs(np.add.outer(levels, levels) - 1) < 1e-9, 1))
     if not len(low):
@@ -77,19 +81,48 @@ def central_interval(levels: Floats) -> tuple[int, int] | None:
 def measure_effect(study: Study, recipes: list[Recipe], by_horizon: bool) -> list[Arrays]:
     """Sums (model, group[, horizon]) before smoothing, and then after each recipe."""
     work = partial(_sums, recipes, central_interval(study.levels), by_horizon)
-    totals = study.totals(work, "Measuring the effect", len(study.levels) > 0)
-    return [
-        {name: values[:, :, stage] for name, values in totals.items()}
-        for stage in range(1 + len(recipes))
-    ]
+    return _stages(study.totals(work, "Measuring the effect", len(study.levels) > 0))
+
+
+def effect_watcher(study: Study, done: Callable[[list[Arrays]], None]) -> Watcher:
+    """Hands `done` what `measure_effect` would give by horizon, for the recipe that is written."""
+    watch = partial(_watch, central_interval(study.levels))
+    return Watcher(watch, len(study.levels) > 0, lambda sums: done(_stages(study.add_up(sums))))
+
+
+def _stages(totals: Arrays) -> list[Arrays]:
+    count = totals["n"].shape[2]
+    return [{name: values[:, :, at] for name, values in totals.items()} for at in range(count)]
+
+
+def _watch(interval: Interval, panel: Panel) -> Callable[[Forecasts, Forecasts], Arrays]:
+    measure = _measurer(interval, True, panel)
+    return lambda *stages: measure((own.point, quantiles_of(own)) for own in stages)
 
 
 def _sums(
-    recipes: list[Recipe], interval: tuple[int, int] | None, by_horizon: bool, panel: Panel
+    recipes: list[Recipe], interval: Interval, by_horizon: bool, panel: Panel
 ) -> Callable[[Forecasts], Arrays]:
-    meter = Meter(panel, by_horizon, pooled=not panel.setting.options.per_series)
-    chains = Chains(panel.chains(), panel.shape)
+    measure, chains = _measurer(interval, by_horizon, panel), Chains(panel.chains(), panel.shape)
     smoothers = [recipe.smoother(panel, chains) for recipe in recipes]
+
+    def stages(forecasts: Forecasts) -> Iterator[Stage]:
+        models, point, quantiles = _models(forecasts), forecasts.point, quantiles_of(forecasts)
+        yield point, quantiles
+        for smoother in smoothers:
+            yield (
+                smoother(point, models),
+                None if quantiles is None else smoother(quantiles, models),
+            )
+
+    return lambda forecasts: measure(stages(forecasts))
+
+
+def _measurer(
+    interval: Interval, by_horizon: bool, panel: Panel
+) -> Callable[[Iterable[Stage]], Arrays]:
+    """Its sums are (model, the panel's groups, stage[, horizon])."""
+    meter = Meter(panel, by_horizon, pooled=not panel.setting.options.per_series)
     if interval:
         has_ends = (meter.scored.weights[list(interval)] > 0).all(0) & ~meter.scored.on_point
         judged = meter.levels.cells & panel.known & has_ends[:, None, None]
@@ -104,15 +137,9 @@ def _sums(
             sums |= {"covered": meter.count(inside & judged), "intervals": intervals}
         return meter.finish(sums)
 
-    def measure(forecasts: Forecasts) -> Arrays:
-        models, point, quantiles = _models(forecasts), forecasts.point, quantiles_of(forecasts)
-        stages = [stage(point, quantiles)] + [
-            stage(
-                smoother(point, models), None if quantiles is None else smoother(quantiles, models)
-            )
-            for smoother in smoothers
-        ]
-        return {name: np.stack([sums[name] for sums in stages], 2) for name in stages[0]}
+    def measure(stages: Iterable[Stage]) -> Arrays:
+        each = [stage(*values) for values in stages]
+        return {name: np.stack([sums[name] for sums in each], 2) for name in each[0]}
 
     return measure
 

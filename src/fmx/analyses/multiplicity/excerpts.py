@@ -117,8 +117,7 @@ def _trajectories(
         "direction": direction[line],
         "peak": horizons[raw.argmax(1)][line],
     }
-    recent = own.tick[dates[0]] - max(_SHORTEST_HISTORY, len(columns))
-    first = np.searchsorted(own.key, own.key[dates[0]] - own.tick[dates[0]] + max(0, recent))
+    first = np.searchsorted(own.key, own.key[dates[0]] - max(_SHORTEST_HISTORY, len(columns)))
     times, truths = window.truths(int(first), int(dates[-1]))
     history = pl.DataFrame({"time": study.archive.times(times), "truth": truths})
     return pl.concat([history, pl.DataFrame(forecasts)], how="diagonal").with_columns(

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fmx.archive.calendar import TICK_SPAN
+from fmx.archive.dates import TICK_SPAN
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
 from fmx.arrays import Floats, Ints, Mask, masked_sum

@@ -15,7 +15,7 @@ from fmx.analyses.common import (
     model_table,
     open_study,
 )
-from fmx.analyses.trajectories import revision_chains
+from fmx.analyses.trajectories import revised_targets
 from fmx.analyses.volatility.caveats import note_caveats
 from fmx.analyses.volatility.revisions import largest_revisions
 from fmx.analyses.volatility.sums import (
@@ -127,11 +127,10 @@ def _flip_sums(panel: Panel) -> Callable[[Moves], Arrays]:
 
 def _complete_paths(panel: Panel) -> tuple[Ints, Ints, Ints]:
     """Revision trajectories of K >= 3 that all models have: cells (step, path), K and series."""
-    chains, lengths = revision_chains(panel)
-    chosen = np.flatnonzero(lengths >= 3)
-    lengths, last = lengths[chosen], (chains >= 0).sum(0)[chosen] - 1
+    cells, ends, lengths = revised_targets(panel)
+    last, lengths = ends[lengths >= 3] - 1, lengths[lengths >= 3]
     steps_back = np.minimum(np.arange(lengths.max(initial=1))[:, None], lengths - 1)
-    paths = chains.take((last - steps_back) * chains.shape[1] + chosen)
+    paths = cells.take(last - steps_back)
     whole = panel.common.take(paths).all(0)
     series = paths[0, whole] // (panel.shape[1] * panel.shape[2])
     return np.compress(whole, paths, 1), lengths[whole], series
