@@ -43,7 +43,7 @@ class Assembler:
         if len(names) > 1:  # Such a block is small, so each piece is read from disk only once.
             pieces = [replace(piece, piece=Held(piece.piece.get())) for piece in pieces]
         forecasts = [piece for piece in pieces if len(piece.channels)]
-        truths = [CellRows(np.zeros(0, np.int32), time=np.zeros(0, np.int64), truth=np.zeros(0))]
+        truths = [CellRows(np.zeros(0, np.int32), time=np.zeros(0, np.int32), truth=np.zeros(0))]
         truths += [piece.piece.get().cells for piece in pieces if not len(piece.channels)]
         cells, visit = _gather_cells(forecasts)
         calendar = Calendar(self.clock, names, series.start, self.step, self.has_origins)

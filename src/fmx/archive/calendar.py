@@ -44,20 +44,23 @@ class Calendar:
     """If not, a cell's origin is only a label for its window."""
 
     def place(self, cells: CellRows, truths: CellRows) -> Placed:
-        assert cells.origin is not None and truths.time is not None
+        targets, cells = cells.time, cells.with_instants()  # Days merge faster than instants.
+        assert cells.origin is not None
         block, series = BlockSeries(self.names, self.clock), self._numbered(cells)
         windows = Windows.of(series, cells.origin)
         horizon = None if cells.horizon is None else cells.horizon.astype(np.int64, copy=False)
         inline = np.full(len(cells), np.nan) if cells.truth is None else cells.truth
         steps, time = None, cells.time
         if time is None:
-            assert horizon is not None
+            truths = truths.with_instants()
+            assert horizon is not None and truths.time is not None
             given = (self._numbered(truths), truths.time)
             steps = steps_without_targets(block, windows, horizon, inline, given, self.step)
-            time = steps.advance(series, cells.origin, horizon)
+            time = targets = steps.advance(series, cells.origin, horizon)
 
-        targets = CellRows(cells.series, time=time, truth=inline)
-        merged, index = CellRows.join([targets, truths]).merged()
+        own = CellRows(cells.series, time=targets, truth=inline)
+        merged, index = CellRows.join([own, truths]).merged()
+        merged = merged.with_instants()
         assert merged.time is not None and merged.truth is not None
         infinite = np.isinf(merged.truth)
         truth = np.where(infinite, np.nan, merged.truth) if infinite.any() else merged.truth

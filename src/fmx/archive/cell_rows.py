@@ -1,13 +1,15 @@
 """Rows that describe cells, and how repeats of one cell are reconciled."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from fmx.archive.keys import Integers, distinct, is_ascending
 from fmx.arrays import Floats, Ints
+from fmx.readers.clock import instants
 
+_KEYS = ("series", "origin", "horizon", "time")
 _SAME_TRUTH = 1e-6
 
 
@@ -44,9 +46,12 @@ class CellRows:
         return CellRows(**taken, rounded=self.rounded)
 
     def keys_at(self, row: int) -> dict[str, int]:
-        keys = {"series": self.series, "origin": self.origin}
-        keys |= {"horizon": self.horizon, "time": self.time}
-        return {name: int(values[row]) for name, values in keys.items() if values is not None}
+        one = self.take([row]).with_instants().columns()
+        return {name: int(one[name][0]) for name in _KEYS if name in one}
+
+    def with_instants(self) -> "CellRows":
+        origin, time = (None if own is None else instants(own) for own in (self.origin, self.time))
+        return replace(self, origin=origin, time=time)
 
     @staticmethod
     def join(parts: list["CellRows"]) -> "CellRows":
@@ -62,7 +67,7 @@ class CellRows:
         One model's rows usually repeat another's, and comparing is far cheaper than merging.
         """
         start, stop = 0, len(self)
-        for name in list(run.keys_at(0))[:3]:
+        for name in [key for key in _KEYS if getattr(run, key) is not None][:3]:
             within, first = getattr(self, name)[start:stop], getattr(run, name)[0]
             start, stop = (
                 start + int(within.searchsorted(first, end)) for end in ("left", "right")
@@ -93,7 +98,8 @@ class CellRows:
             given, kept = getattr(self, name), getattr(cells, name)
             if given is not None and (differs := kept[index] != given).any():
                 row = int(differs.argmax())
-                raise Clash(name, self.keys_at(row), int(given[row]), int(kept[index[row]]))
+                both = instants(np.array([given[row], kept[index[row]]]))
+                raise Clash(name, self.keys_at(row), *both.tolist())
         if self.truth is not None and cells.truth is not None:
             cells.rounded |= self._reconcile(self.truth, cells.truth, index)
         return cells, index

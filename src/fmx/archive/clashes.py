@@ -5,6 +5,7 @@ import polars as pl
 from fmx.archive.catalog import FIRST_LEVEL, Catalog
 from fmx.archive.cell_rows import Clash
 from fmx.errors import InputError
+from fmx.readers.clock import DAY
 from fmx.readers.reading import Reading
 from fmx.readers.source import OTHER
 from fmx.readers.table import FILE
@@ -75,7 +76,16 @@ def _rows_behind(
     differing: list[str] = []
     for source in reading.forecasts:
         have = source.frame.collect_schema()
-        same = [pl.col(name).eq_missing(value) for name, value in wanted.items() if name in have]
+        days = {
+            k: clash.keys[k] // DAY
+            for k in ("origin", "time")
+            if k in wanted and have[k] == pl.Int32
+        }
+        same = [
+            pl.col(name).eq_missing(value)
+            for name, value in (wanted | days).items()
+            if name in have
+        ]
         others = [n for n, dtype in have.items() if n.startswith(OTHER) and dtype != pl.Object]
         query = source.frame.filter(same).select(FILE, *others).head(1000)
         with reporting(source.name):

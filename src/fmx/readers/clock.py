@@ -1,9 +1,11 @@
 """Time inside fmx: integers as they are, and dates as microseconds."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fmx.arrays import Ints
 
@@ -11,6 +13,11 @@ HOUR = 3_600_000_000
 DAY = 24 * HOUR
 # What a Python datetime can hold, in any zone.
 _FIRST_YEAR, _LAST_YEAR = -719_160 * DAY, 2_932_895 * DAY
+
+
+def instants(encoded: NDArray[np.integer]) -> Any:
+    """From what `Clock.encode` gives."""
+    return np.multiply(encoded, DAY, dtype=np.int64) if encoded.dtype == np.int32 else encoded
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,8 @@ class Clock:
         return getattr(self.dtype, "time_zone", None)
 
     def encode(self, time: pl.Expr) -> pl.Expr:
-        return time.cast(pl.Int64) * DAY if self.dtype == pl.Date else time.cast(pl.Int64)
+        """Dates stay days, as Int32, until repeated keys are merged: see `instants`."""
+        return time.cast(pl.Int32 if self.dtype == pl.Date else pl.Int64)
 
     def decode(self, instants: Ints) -> pl.Series:
         values = np.asarray(instants, np.int64).ravel()

@@ -1,6 +1,6 @@
 """The canonical frame that every layout ends in.
 
-Columns: `series` (text); `origin`, `time` and `horizon` (Int64, where the file has them); `truth`;
+Columns: `series` (text); `origin` and `time` (see `Clock.encode`) and `horizon`, if given; `truth`;
 `split`; `model`, `level` and `sample` where they vary by row; each Value's column; and the file's
 other columns under OTHER. Rows can be read by slices, in any order, on any machine.
 """

@@ -97,9 +97,9 @@ class Disagreement:
 
     def typical(self, groups: Ints, figures: Floats) -> pl.Series:
         """Each row's median over those of these groups that have ties. NaN does not count."""
-        tied = self.tied[groups]
-        known = (row[tied & ~np.isnan(row)] for row in figures)
-        return pl.Series([np.median(row) if len(row) else None for row in known], dtype=pl.Float64)
+        columns = pl.DataFrame([pl.Series(str(n), row) for n, row in enumerate(figures)]).lazy()
+        medians = columns.filter(self.tied[groups]).fill_nan(None).median().collect()
+        return pl.Series(medians.row(0), dtype=pl.Float64)
 
     def pairs(self, kind: str, tally: Tally) -> pl.DataFrame:
         """Each pair's mean distance, and its share of trajectories above the threshold."""
