@@ -85,7 +85,7 @@ def analyse(order: str, folder: Path, memory: str, jobs: list[str]) -> None:
         nonlocal start
         megabytes = peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))
         print(
-            f"| {order} | {step} | {time.perf_counter() - start:.0f} | {megabytes:,} |", flush=True
+            f"| {order} | {step} | {time.perf_counter() - start:.1f} | {megabytes:,} |", flush=True
         )
         start = time.perf_counter()
 

@@ -194,12 +194,15 @@ def load(
     pinned = None if step is None else parse_step(step, reading.clock)
     assemble = Assembler(catalog, reading.clock, pinned, has_origins, store, 2 * working_bytes)
     cutter = partial(cut, catalog=catalog, keys=keys, store=store)
+    if 8 * catalog.values > store.free:  # Blocks will spill, but their pieces need not.
+        store.headroom = store.budget // 4
     pieces = runner.map(cutter, truth_slices + slices, "Reading")
     tasks = _finished_blocks(pieces, catalog.last_slices + len(truth_slices))
     try:
         blocks = list(runner.map(assemble, tasks, "Arranging", len(catalog.last_slices)))
     except Clash as clash:
         raise explain(clash, reading, catalog) from None
+    store.headroom = 0
     blocks.sort(key=lambda block: block.series.start)
     loaded = Archive(reading, catalog, blocks, store, runner, request)
     _check_contents(loaded, truth is not None)

@@ -51,6 +51,8 @@ class Catalog:
     models: list[str]
     levels: Floats
     samples: list[str]
+    values: int
+    """How many forecasts were read, at most."""
     block_starts: Ints
     """The first series of each block, and then the number of series."""
     last_slices: Ints
@@ -205,6 +207,7 @@ def _index(
         models=sorted(names["model"]),
         levels=levels,
         samples=sorted(names["sample"] - {None}, key=lambda name: (len(name), name)),
+        values=int(series["values"].sum()),
         block_starts=block_starts,
         last_slices=last_slices,
     )

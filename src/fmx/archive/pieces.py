@@ -67,7 +67,9 @@ def cut(indexed: Indexed, catalog: Catalog, keys: tuple[str, ...], store: Store)
     frame = _with_codes(frame.drop(unread), runs, catalog)
     by_column = _column_channels(part, catalog)
     found = list(_pieces(frame, by_column, catalog))
-    held = store.hold_all([piece for _, piece in found], int(frame.estimated_size()))
+    held = store.hold_all(
+        [piece for _, piece in found], int(frame.estimated_size()), bool(part.values)
+    )
     return [
         HeldPiece(block, item, len(piece.cells), _distinct_channels(piece))
         for (block, piece), item in zip(found, held)

@@ -130,6 +130,8 @@ class Store:
     def __init__(self, budget: int, parent: str | os.PathLike[str] | None = None) -> None:
         self.budget = budget
         self.free = budget // 2  # The other half is for the panels being worked on.
+        self.headroom = 0
+        """What only brief holdings may use, so that they need not go to disk and back."""
         self._parent = parent
         self._folder: Path | None = None
         self._owner = True
@@ -139,7 +141,7 @@ class Store:
         return {"budget": self.budget, "free": -1, "_folder": self.folder(), "_owner": False}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _lock=threading.RLock())
+        self.__dict__.update(state, headroom=0, _lock=threading.RLock())
 
     def folder(self) -> Path:
         """The spill folder: made on first use, and removed with the store or at exit."""
@@ -153,10 +155,10 @@ class Store:
     def new_file(self) -> Spilled:
         return Spilled(self.folder() / uuid.uuid4().hex, self._owner)
 
-    def reserve(self, holder: object, size: int) -> bool:
+    def reserve(self, holder: object, size: int, brief: bool = False) -> bool:
         """Count `size` bytes against the budget for as long as `holder` lives, if they fit."""
         with self._lock:
-            if size > self.free:
+            if size > self.free - (0 if brief else self.headroom):
                 return False
             self.free -= size
         weakref.finalize(holder, _release, weakref.ref(self), size)
@@ -165,10 +167,10 @@ class Store:
     def hold(self, value: T, size: int) -> Held[T]:
         return self.hold_all([value], size)[0]
 
-    def hold_all(self, values: Sequence[T], size: int) -> list[Held[T]]:
+    def hold_all(self, values: Sequence[T], size: int, brief: bool = False) -> list[Held[T]]:
         """Hold values of `size` bytes in all: in memory, or together in one file."""
         held = [Held(value) for value in values]
-        if all(self.reserve(item, size // len(held)) for item in held):
+        if all(self.reserve(item, size // len(held), brief) for item in held):
             return held
         spilled, held = self.new_file(), []
         with spilling(spilled.path), spilled.path.open("wb") as file:
