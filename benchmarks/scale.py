@@ -1,10 +1,11 @@
 """Run all five analyses on an archive far larger than the memory budget, and print peak memory.
 
-    python benchmarks/scale.py by-series|by-model|shuffled|one-series FOLDER [--forecasts 1e9]
+    python benchmarks/scale.py ORDER FOLDER [--forecasts 1e9]
 
-The first three have 12 models (8 near-ties) x 24 origins x 14 horizons and as many series as it
-takes. `by-model` is a long file per model; the other two have a column per model. `one-series` is
-1,500 near-ties x 2,000 origins x 48 horizons. A billion forecasts need about 30 GB of free disk.
+`one-series` is 1,500 near-ties x 2,000 origins x 48 horizons. The others have 12 models (8 tied)
+x 24 origins x 14 horizons and as many series as it takes: `by-series` and `shuffled` with a column
+per model, `by-model` and `shuffled-long` with a row per forecast. A billion forecasts need up to
+50 GB of free disk.
 """
 
 import argparse
@@ -24,6 +25,7 @@ import fmx
 from fmx.output.files import save_archive
 from fmx.output.terminal import render_summary
 
+ORDERS = ["by-series", "by-model", "shuffled", "shuffled-long", "one-series"]
 SERIES_PER_PART = 5000
 ORIGINS, HORIZONS, TIES, MODELS = 24, 14, 8, 12
 
@@ -62,14 +64,17 @@ def write(order: str, folder: Path, forecasts: float) -> None:
                 folder / "forecasts" / f"{part:03}.parquet", compression="lz4"
             )
         else:  # Deal each row to a random file now, and shuffle within the files below.
-            dealt = keys.with_columns(**columns, file=rng.integers(0, parts, cells))
+            dealt = keys.with_columns(**columns)
+            if order == "shuffled-long":
+                dealt = rows.drop("horizon", "truth").with_columns(name)
+            dealt = dealt.with_columns(file=rng.integers(0, parts, dealt.height))
             for (file,), hand in dealt.partition_by(
                 "file", as_dict=True, include_key=False
             ).items():
                 hand.write_parquet(
                     folder / "dealt" / str(file) / f"{part}.parquet", compression="lz4", mkdir=True
                 )
-    for file in range(parts if order == "shuffled" else 0):
+    for file in range(parts if order.startswith("shuffled") else 0):
         rows = pl.read_parquet(folder / "dealt" / str(file)).sample(
             fraction=1, shuffle=True, seed=file
         )
@@ -103,7 +108,7 @@ def analyse(order: str, folder: Path, memory: str, jobs: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("order", choices=["by-series", "by-model", "shuffled", "one-series"])
+    parser.add_argument("order", choices=ORDERS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--forecasts", type=float, default=1e9)
     parser.add_argument("--memory", default="1GB")
