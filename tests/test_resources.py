@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import fmx
 from fmx.analyses import trajectories
-from fmx.archive import assembly, catalog, study
+from fmx.archive import assembly, catalog, pieces, study
 from fmx.archive.keys import distinct
 
 COMMANDS = ["rashomon", "multiplicity", "frontier", "volatility", "ensemble", "stretch", "select"]
@@ -59,6 +59,14 @@ def test_same_bits_in_memory_and_spilled(frame, small_blocks, command, per_serie
     expected = tables(command, roomy, per_series=per_series)
     for name, table in tables(command, tight, per_series=per_series).items():
         assert table.equals(expected[name]), name
+
+
+@pytest.mark.parametrize("order", [["model", "quantile", "series"], ["series", "origin"]])
+def test_rows_in_runs_give_the_bits_of_scattered_ones(frame, small_blocks, monkeypatch, order):
+    expected = fmx.inspect(frame).forecasts().collect()
+    monkeypatch.setattr(pieces, "_LONG_RUN", 4)
+    monkeypatch.setattr(pieces.Dealt, "of", None)  # Nothing may be scattered.
+    assert fmx.inspect(frame.sort(order)).forecasts().collect().equals(expected)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fmx.archive.block import Block
 from fmx.archive.catalog import Catalog, Indexed, choose_models, index, match_truths
 from fmx.archive.cell_rows import Clash
 from fmx.archive.clashes import explain
+from fmx.archive.dealt import Dealt, Share, shares_of
 from fmx.archive.pieces import HeldPiece, cut
 from fmx.archive.runner import Progress, Runner
 from fmx.archive.steps import parse_step
@@ -227,17 +229,21 @@ def _shared_keys(reading: Reading) -> tuple[tuple[str, ...], bool]:
 
 
 def _finished_blocks(
-    pieces: Iterator[list[HeldPiece]], last_slices: Ints
-) -> Iterator[tuple[int, list[HeldPiece]]]:
+    slices: Iterator[list[HeldPiece] | Dealt], last_slices: Ints
+) -> Iterator[tuple[int, list[HeldPiece], list[Share]]]:
     """Hand on each block once its last slice is read, so that grouped rows are never spilled."""
     waiting: dict[int, list[HeldPiece]] = defaultdict(list)
-    for number, found in enumerate(pieces):
-        found.reverse()
-        while found:  # Emptied, so that a piece is freed with its block.
-            waiting[found[-1].block].append(found[-1])
-            found.pop()
-        for block in np.flatnonzero(last_slices == number):
-            yield int(block), waiting.pop(int(block))
+    dealt: dict[int, list[Dealt]] = defaultdict(list)  # By the slice after which none is needed.
+    for number, found in enumerate(slices):
+        if isinstance(found, Dealt):
+            dealt[int(last_slices[found.blocks].max())].append(found)
+        else:
+            for piece in found:
+                waiting[piece.block].append(piece)
+            found.clear()  # So that a piece is freed with its block.
+        for block in np.flatnonzero(last_slices == number).tolist():
+            yield block, waiting.pop(block, []), shares_of(block, chain(*dealt.values()))
+        dealt.pop(number, None)
 
 
 def _check_contents(archive: Archive, truth_given: bool) -> None:

@@ -13,9 +13,10 @@ from fmx.archive.block import Block, Grid, size_of
 from fmx.archive.calendar import Calendar, Placed
 from fmx.archive.catalog import Catalog
 from fmx.archive.cell_rows import CellRows
+from fmx.archive.dealt import Share
 from fmx.archive.filling import Filler, Rows, number_samples
 from fmx.archive.keys import distinct, starts
-from fmx.archive.pieces import HeldPiece, Piece
+from fmx.archive.pieces import HeldPiece, Piece, collect
 from fmx.archive.steps import Step, Steps, spell_step
 from fmx.archive.store import Held, Store
 from fmx.arrays import Ints
@@ -36,8 +37,9 @@ class Assembler:
     working_bytes: int
     """How much one block may fill at a time when it does not fit in memory."""
 
-    def __call__(self, task: tuple[int, list[HeldPiece]]) -> Block:
-        number, pieces = task
+    def __call__(self, task: tuple[int, list[HeldPiece], list[Share]]) -> Block:
+        number, pieces, shares = task
+        pieces = pieces + collect(number, shares, self.store)
         series = slice(*map(int, self.catalog.block_starts[number : number + 2]))
         names = self.catalog.series[series]
         if len(names) > 1:  # Such a block is small, so each piece is read from disk only once.

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fmx.archive import limits
 from fmx.archive.keys import Integers
+from fmx.archive.lookup import Lookup
 from fmx.archive.runner import Runner
 from fmx.archive.runs import Runs
 from fmx.archive.store import Held, Store
@@ -61,6 +63,17 @@ class Catalog:
     @cached_property
     def series(self) -> pl.Series:
         return self.series_keys.str.replace_all(SERIES_JOINER, "/", literal=True)
+
+    @cached_property
+    def lookups(self) -> dict[str, Lookup]:
+        names: dict[str, Any] = {
+            "series": self.series_keys,
+            "model": self.models,
+            "sample": self.samples,
+        }
+        return {
+            role: Lookup(pl.Series(own, dtype=pl.String)) for role, own in names.items() if len(own)
+        }
 
     @cached_property
     def block_of(self) -> Integers:

@@ -124,6 +124,27 @@ class Cube:
         return out.ravel(), np.arange(len(rows)) * out.shape[1] - cells.start
 
 
+class Records:
+    """A structured array, in memory or in a file, that is read by ranges of rows."""
+
+    def __init__(self, store: "Store", rows: Any, brief: bool) -> None:
+        self.dtype = rows.dtype
+        self._data = rows.view(np.uint8)
+        if not store.reserve(self, rows.nbytes, brief):
+            self._data = store.new_file()
+            with spilling(self._data.path):
+                self._data.path.write_bytes(rows.view(np.uint8).data)
+
+    def read(self, start: int, stop: int) -> Any:
+        """Their bytes."""
+        start, stop = start * self.dtype.itemsize, stop * self.dtype.itemsize
+        if isinstance(self._data, np.ndarray):
+            return self._data[start:stop].data
+        with open(self._data.path, "rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
+
+
 class Store:
     """Accounts for what is held. Copies sent to other machines hold nothing, and always spill."""
 
