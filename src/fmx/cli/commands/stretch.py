@@ -22,7 +22,7 @@ def finish(result: "Result", output: dict[str, Any]) -> int:
 
 
 COMMAND = Command(
-    help="Widen each model's forecasts toward the truths' spread, for a little MSE.",
+    help="Move each model's forecasts toward the truths' distribution, for a little MSE.",
     tables=("effect", "factors", "fronts"),
     options={
         "eps": Flag(str, "The MSE that a model may give up, as 0.05 or 5%.", "SHARE", "0.05"),

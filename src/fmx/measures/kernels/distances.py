@@ -29,6 +29,7 @@ from fmx.measures.kernels.lanes import (
 from fmx.measures.kernels.layout import (
     BY_LAG,
     COUNT,
+    FALL,
     LAGS_AT_ONCE,
     MOST,
     OVER,
@@ -157,6 +158,12 @@ def _prepare(features: Floats, at: int, n: int, lags: int, zeta: Any, waves: Flo
     norm = if_above(load(features, by_lag + HEAD_FLAT), zero, zero, one / root(head_squares))
     for t in range(n):
         store(features, unit + t, (load(features, at + t) - level - head) * norm)
+    for t in range(n):
+        store(
+            features,
+            at + FALL * section + t,
+            load(features, unit + t) - load(features, unit + t + 1),
+        )
     for row in range(by_lag, by_lag + (lags + 1) * PER_LAG, PER_LAG // 2):
         store(features, row, load(features, row) * norm)
         store(features, row + 1, load(features, row + 1) * norm * norm)
@@ -228,14 +235,26 @@ def _distances(features: Floats, u: int, v: int, n: int, lags: int, out: Floats)
             reach = load(features, tails + TAIL_SQUARES) * load(features, heads + HEAD_SQUARES)
             if not count_above(larger(reach, either_flat), best * size(best)):
                 continue
-            tried, ahead = True, late + unit + k
-            a, b, c = load(features, ahead), load(features, ahead + 1), load(features, ahead + 2)
-            s0, s1, s2, s3 = zero, zero, zero, zero
-            for t in range(n - k):
-                x, d = load(features, early + unit + t), load(features, ahead + t + 3)
-                s0, s1 = multiply_add(a, x, s0), multiply_add(b, x, s1)
-                s2, s3 = multiply_add(c, x, s2), multiply_add(d, x, s3)
-                a, b, c = b, c, d
+            # Two lags over two steps need only three products, by Karatsuba's trick:
+            #   x0 y0 + x1 y1 = (x0 + x1) y1 + x0 (y0 - y1)
+            #   x0 y1 + x1 y2 = (x0 + x1) y1 - x1 (y1 - y2)
+            tried, ahead, falls = True, late + unit + k, late + FALL * section + k
+            y1, fall0, fall1 = (
+                load(features, ahead + 1),
+                load(features, falls),
+                load(features, falls + 1),
+            )
+            near, far, s0, s1, s2, s3 = zero, zero, zero, zero, zero, zero
+            for half in range((n - k + 1) >> 1):
+                t = 2 * half
+                x0, x1 = load(features, early + unit + t), load(features, early + unit + t + 1)
+                y3 = load(features, ahead + t + 3)
+                fall2, fall3 = load(features, falls + t + 2), load(features, falls + t + 3)
+                near, far = multiply_add(x0 + x1, y1, near), multiply_add(x0 + x1, y3, far)
+                s0, s1 = multiply_add(x0, fall0, s0), multiply_add(x1, fall1, s1)
+                s2, s3 = multiply_add(x0, fall2, s2), multiply_add(x1, fall3, s3)
+                y1, fall0, fall1 = y3, fall2, fall3
+            s0, s1, s2, s3 = near + s0, near - s1, far + s2, far - s3
             for lag in range(k, last):
                 score = s0 - load(features, tails + TAIL_SUM) * load(features, heads + HEAD_MEAN)
                 if any_flat:

@@ -8,7 +8,7 @@ WIDTH = 8
 COUNT = len(DISTANCES)
 LAGS_AT_ONCE = 4
 # A member's features: sections of n + LAGS_AT_ONCE rows, and then PER_LAG rows for each lag.
-VALUE, SIGN, UNIT, SPECTRUM, BY_LAG = range(5)
+VALUE, SIGN, UNIT, FALL, SPECTRUM, BY_LAG = range(6)
 PER_LAG = 6
 
 TILE = 33  # Rows of lanes for each member at a time: odd, to spread them over the cache's sets.
