@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import fmx
 from fmx.analyses import trajectories
-from fmx.archive import assembly, catalog, pieces, study
+from fmx.archive import assembly, catalog, indexing, pieces, study
 from fmx.archive.keys import distinct
 
 COMMANDS = ["rashomon", "multiplicity", "frontier", "volatility", "ensemble", "stretch", "select"]
@@ -140,3 +140,17 @@ def test_an_interrupt_removes_spill(tmp_path, stop):
         assert process.communicate()[1] == b""
     assert process.returncode == 128 + stop
     assert not any(tmp_path.glob("fmx-*"))
+
+
+def test_a_slice_that_is_read_in_parts_gives_the_same_archive(frame, tmp_path, monkeypatch):
+    frame.drop_nulls("model").write_parquet(path := tmp_path / "a.parquet", row_group_size=700)
+    tasks = {}
+
+    def exported():
+        archive = fmx.load(path, progress=lambda step, _, total: tasks.update({step: total}))
+        return fmx.inspect(archive).forecasts().collect(), tasks["Reading"]
+
+    whole, few = exported()
+    monkeypatch.setattr(indexing, "_READ_BYTES", 80_000)
+    in_parts, many = exported()
+    assert many > 10 * few and in_parts.equals(whole)

@@ -13,14 +13,16 @@ import polars as pl
 
 from fmx.archive.assembly import Assembler
 from fmx.archive.block import Block
-from fmx.archive.catalog import Catalog, Indexed, choose_models, index, match_truths
+from fmx.archive.catalog import Catalog
 from fmx.archive.cell_rows import Clash
 from fmx.archive.clashes import explain
 from fmx.archive.dealt import Dealt, Share, shares_of
+from fmx.archive.indexing import Indexed, choose_models, index
 from fmx.archive.pieces import HeldPiece, cut
 from fmx.archive.runner import Progress, Runner
 from fmx.archive.steps import parse_step
 from fmx.archive.store import Store, parse_memory
+from fmx.archive.truth_series import match_truths
 from fmx.arrays import Ints
 from fmx.errors import InputError
 from fmx.readers.reading import Reading, read

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from fmx.archive import limits
-from fmx.archive.catalog import Catalog, Indexed, Names
+from fmx.archive.catalog import Catalog
+from fmx.archive.indexing import Indexed, Names
 from fmx.archive.runs import Runs
 from fmx.errors import InputError
 from fmx.readers.names import tidy_name

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from fmx.archive.block import size_of
-from fmx.archive.catalog import Catalog, Indexed
+from fmx.archive.catalog import Catalog
 from fmx.archive.cell_rows import CellRows
 from fmx.archive.coding import read_coded
 from fmx.archive.dealt import Dealt, Share, joined
+from fmx.archive.indexing import Indexed
 from fmx.archive.keys import Integers
 from fmx.archive.store import Held, Store
 from fmx.arrays import Floats, Mask
