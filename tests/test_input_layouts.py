@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import ROOT, cli
+from helpers import ROOT, cli, random_archive
 from input_cases import (
     DAYS,
     KEYS,
@@ -332,3 +332,14 @@ def test_the_manual_lists_every_alias():
     manual = (ROOT / "docs" / "input.md").read_text()
     for role, names in ALIASES.items():
         assert f"| {role} | `{'`, `'.join(names.split())}` |" in manual
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.String, pl.Categorical, pl.Date, pl.Boolean])
+def test_a_tag_keeps_its_values_in_a_written_archive(tmp_path, dtype):
+    number = pl.col("model").str.slice(1).cast(pl.Int32)
+    tag = (number.cast(pl.String) if dtype == pl.Categorical else number).cast(dtype)
+    rows = random_archive().with_columns(kind=tag)
+    rows.write_parquet(tmp_path / "a.parquet")
+    assert cli("inspect", tmp_path / "a.parquet", "-o", tmp_path / "b.parquet").exit_code == 0
+    written = pl.read_parquet(tmp_path / "b.parquet")
+    assert set(written["model", "kind"].rows()) == set(rows["model", "kind"].rows())

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from helpers import SAMPLE, assert_refused, assert_same, cli, long_frame
+from helpers import SAMPLE, assert_refused, assert_same, cli, long_frame, random_archive
 
 import fmx
 
@@ -149,7 +149,7 @@ def test_the_pull_matches_plain_loops():
         for _, window in rows.group_by("origin", maintain_order=True):
             total, now = 0.0, {}
             for horizon, time, new in window.select("horizon", "time", "forecast").iter_rows():
-                now[time] = new, horizons.index(horizon)
+                now[time] = new, horizon
                 if time in before:
                     total += (new - before[time][0]) / (before[time][1] - now[time][1])
                 drift[horizon] += (total - drift[horizon]) / 4
@@ -170,6 +170,39 @@ def test_a_feed_of_one_origin_at_a_time_gives_what_the_whole_archive_does():
         factors = result.table("factors")
         parts.append(points(result))
     assert_same(pl.concat(parts).sort(KEYS), whole.filter(pl.col("origin") < 32))
+
+
+def test_batches_that_lack_some_horizons_give_what_one_run_does(archive):
+    factors = fmx.stretch(archive.remove(pl.col("origin") >= 150)).table("factors")
+    hole = (pl.col("origin") == 152) & (pl.col("horizon") == 2)
+    later = archive.filter(pl.col("origin") >= 150, pl.col("time") <= 157, ~hole).sort("origin")
+    whole, parts = points(fmx.stretch(later, factors=factors)), []
+    for _, batch in later.group_by("origin", maintain_order=True):
+        result = fmx.stretch(batch, factors=factors)
+        factors = result.table("factors")
+        parts.append(points(result))
+    assert_same(pl.concat(parts).sort(KEYS), whole)
+
+
+def test_a_horizon_that_only_a_later_origin_has_changes_nothing_earlier():
+    rows = random_archive(origins=60, horizons=6, stride=2)
+    last = rows["origin"].max()
+    rows = rows.remove(pl.col("horizon") == 3, pl.col("origin") < last).with_columns(
+        split=pl.when(pl.col("origin") < 80).then(pl.lit("validation")).otherwise(pl.lit("test"))
+    )
+    earlier = pl.col("origin") < last
+    assert_same(
+        points(fmx.stretch(rows)).filter(earlier), points(fmx.stretch(rows.remove(~earlier)))
+    )
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("unit", [1e100, 1e200])
+def test_huge_values_are_not_lost(archive, unit):
+    written = points(fmx.stretch(archive.with_columns(pl.col("forecast", "truth") * unit)))
+    assert written.height == archive["model"].count()
+    if unit < 1e150:
+        assert_same(written.with_columns(pl.col("forecast") / unit), points(fmx.stretch(archive)))
 
 
 def test_a_forecast_that_lags_a_trend_is_pulled_toward_it():

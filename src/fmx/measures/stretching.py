@@ -84,6 +84,7 @@ def stretched(forecasts: Floats, away: Floats, drift: Floats, stretch: Stretch) 
     """f', given the `signals`."""
     change = capped(away, stretch.factor - 1, stretch.limit)
     change += capped(drift, stretch.pull, stretch.pull_limit)
+    change[np.isnan(change)] = 0  # Values whose squares overflow are kept as they are.
     return move(forecasts, change, stretch.floor[..., None])
 
 
@@ -174,10 +175,11 @@ class _Costs:
         curve, persistence = self._moments(change)
         cross = ratio((change * self.errors).sum(-1), self.origins, 0.0)
         r = np.maximum(persistence * self.persistence, 0)
-        error = np.sqrt(ratio(curve * self.mse * (1 + r), self.origins * (1 - r), 0.0))
+        curve, cross = ratio(curve, self.mse, 0.0), ratio(cross, self.mse, 0.0)
+        error = np.sqrt(ratio(curve * (1 + r), self.origins * (1 - r), 0.0))
         slope = 2 * np.maximum(cross / 2 + doubt * error, cross)
-        x = ratio(np.sqrt(slope**2 + 4 * curve * eps * self.mse) - slope, 2 * curve, 0.0)
-        return np.where(curve > 1e-18 * self.mse, np.minimum(x, 1), 0.0)
+        x = ratio(np.sqrt(slope**2 + 4 * curve * eps) - slope, 2 * curve, 0.0)
+        return np.where(curve > 1e-18, np.minimum(x, 1), 0.0)
 
     def _gapless(self, values: Floats) -> Floats:
         """The masked values first, in order, and then zeros."""

@@ -86,7 +86,8 @@ def save_archive(result: Result, layout: str, path: str | os.PathLike[str]) -> N
     kind, batches = format_of(path, ARCHIVE_FORMATS), result.forecast_batches(layout)
     rows = batches.lazy()
     with replacing(path, result.paths) as temporary:
-        if kind == "parquet":
+        arrow_lacks = any(dtype in (pl.Int128, pl.UInt128) for dtype in batches.schema.values())
+        if kind == "parquet" and not arrow_lacks:
             from fmx.output.parquet import write_parquet
 
             write_parquet(batches, temporary)

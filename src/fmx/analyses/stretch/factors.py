@@ -10,7 +10,7 @@ from fmx.analyses.common import front_keys
 from fmx.analyses.stretch.revisions import last_origins
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
-from fmx.arrays import Ints, Mask
+from fmx.arrays import Floats, Ints, Mask
 from fmx.errors import InputError
 from fmx.measures.stretching import Stretch
 from fmx.readers.saved import read_saved
@@ -39,7 +39,7 @@ class Factors:
     stretch: Stretch
     known: Mask
     resumed: Ints | None = None
-    """(series, horizon): the column of `last` that has the first origin's target; else its own."""
+    """(series, horizon): how much further off the first origin's targets were for `last`."""
 
 
 def factor_rows(study: Study, panel: Panel, factors: Factors) -> pl.DataFrame:
@@ -112,7 +112,8 @@ class SavedFactors:
     def of(self, panel: Panel) -> Factors:
         first, last = np.searchsorted(self._series, [panel.series.start, panel.series.stop])
         horizons = panel.grid.horizons
-        rows = self._table[first:last].filter(pl.col("horizon").is_in(horizons.tolist()))
+        saved = self._table[first:last]
+        rows = saved.filter(pl.col("horizon").is_in(horizons.tolist()))
         series = rows["series_index"].to_numpy().astype(np.int64) - panel.series.start
         where = rows["model_index"].to_numpy(), series, horizons.searchsorted(rows["horizon"])
         shape = (panel.block.point.shape[0], panel.shape[0], len(horizons))
@@ -123,21 +124,27 @@ class SavedFactors:
         follows = panel.grid.origin[series, 0] > rows["as_of"].to_numpy()
         arrays["weight"][where] *= follows
         arrays["drift"][where] *= follows
-        latest = rows.select(pl.col("as_of") == pl.col("as_of").max().over("series")).to_series()
-        adjoins = follows & latest.to_numpy()
-        arrays["last"][where] = np.where(adjoins, arrays["last"][where], np.nan)
         known = np.zeros(shape, bool)
         known[where] = True
-        lasts = pl.DataFrame({"series": series, "earlier": where[2], "time": rows["last_target"]})
-        return Factors(Stretch(**arrays), known, _resumed(panel, lasts.filter(adjoins)))
+        arrays["last"], steps = _resumed(panel, saved, shape)
+        return Factors(Stretch(**arrays), known, steps)
 
 
-def _resumed(panel: Panel, lasts: pl.DataFrame) -> Ints:
-    """Find the first origin's targets among those of the saved last forecasts."""
+def _resumed(panel: Panel, saved: pl.DataFrame, shape: tuple[int, ...]) -> tuple[Floats, Ints]:
+    """The saved last forecasts of the first origin's targets, at any horizon, and their `steps`."""
     series, column = np.nonzero(panel.grid.date[:, 0] >= 0)
-    time = panel.time[series, 0, column]
-    firsts = pl.DataFrame({"series": series, "column": column, "time": time})
-    pairs = firsts.join(lasts.unique(), on=["series", "time"])
-    resumed = np.tile(np.arange(panel.shape[2]), (panel.shape[0], 1))
-    resumed[pairs["series"].to_numpy(), pairs["column"].to_numpy()] = pairs["earlier"].to_numpy()
-    return resumed
+    firsts = {
+        "series_index": pl.Series(series + panel.series.start, dtype=saved["series_index"].dtype),
+        "last_target": panel.time[series, 0, column],
+        "origin": panel.grid.origin[series, 0],
+        "row": series,
+        "column": column,
+    }
+    latest = saved.filter(pl.col("as_of") == pl.col("as_of").max().over("series"))
+    pairs = pl.DataFrame(firsts).join(latest, on=["series_index", "last_target"])
+    pairs = pairs.filter(pl.col("origin") > pl.col("as_of"))
+    model, series, column = (pairs[name].to_numpy() for name in ("model_index", "row", "column"))
+    last, steps = np.full(shape, np.nan), np.zeros(shape[1:], np.int64)
+    last[model, series, column] = pairs["last"].to_numpy()
+    steps[series, column] = pairs["horizon"].to_numpy() - panel.grid.horizons[column]
+    return last, steps

@@ -13,7 +13,7 @@ from fmx.measures import stretching
 def reviser(panel: Panel, resumed: Ints | None = None) -> Callable[[Floats, Floats], Floats]:
     """`stretching.revisions` on this panel.
 
-    `resumed` (series, horizon) is the first origin's `earlier`, where saved factors precede it.
+    `resumed` (series, horizon) is the first origin's `steps`, where saved factors precede it.
     """
     has_cell, horizons = panel.grid.date >= 0, panel.shape[2]
     cells = np.flatnonzero(has_cell)
@@ -24,11 +24,9 @@ def reviser(panel: Panel, resumed: Ints | None = None) -> Callable[[Floats, Floa
     paired = keys[found] == wanted
     earlier = np.tile(np.arange(horizons), (*panel.shape[:2], 1))
     earlier.put(cells[paired], cells[found[paired]] % horizons)
+    steps = panel.grid.horizons[earlier] - panel.grid.horizons
     if resumed is not None:
-        earlier[:, 0] = resumed
-    # Steps count a series' own horizons, whatever others share its block.
-    rank = has_cell.any(1).cumsum(1)[:, None]
-    steps = np.take_along_axis(rank, earlier, 2) - rank
+        steps[:, 0] = resumed
     return partial(stretching.revisions, earlier=earlier, steps=steps)
 
 

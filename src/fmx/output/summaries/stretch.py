@@ -44,8 +44,8 @@ def _describe(result: Result, scored: pl.DataFrame) -> Text:
 
     worse = scored.filter(pl.col("realism_gain") < 0).height
     over = scored.filter(pl.col("mse_cost") > result.settings["eps"]).height
-    risks = f" W1 rose for {worse:,} of the {scored.height:,}, and MSE passed the"
-    risks += f" {100 * result.settings['eps']:g}% tolerance for {over:,}."
+    risks = f" W1 rose for {worse:,} of the {scored.height:,}, and MSE rose by over"
+    risks += f" {100 * result.settings['eps']:g}% for {over:,}."
     if 4 * max(worse, over) > scored.height and result.settings["fitted"]:
         risks += " Those are better left as they were."
     if result.settings["per_series"]:
