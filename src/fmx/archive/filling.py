@@ -97,11 +97,26 @@ class Filler:
         if not len(channels):
             return np.zeros(out.shape[:2], np.int32)
         flat, written = out.reshape(-1), 0
-        flat.fill(np.nan)
+        size = out[0].size
+        ends = list(range(0, out.size, size))  # How far each row is set, while writes are in order.
+
+        def blank_the_rest() -> None:
+            for row, end in enumerate(ends):
+                flat[end : (row + 1) * size] = np.nan
+            ends.clear()
+
         for index, values in self._writes(channels, self.infinite):
+            if ends and isinstance(index, slice) and ends[index.start // size] == index.start:
+                ends[index.start // size] = index.stop
+            else:
+                blank_the_rest()
             flat[index] = values
             written += len(values)
-        cells = np.array([_present(row) for row in out])
+        if ends and written == out.size:
+            cells = np.full(out.shape[:2], size // out.shape[1])
+        else:
+            blank_the_rest()
+            cells = np.array([_present(row) for row in out])
         filled = int(cells.sum())
         self.forecasts += filled
         self.repeats += written - filled

@@ -172,13 +172,13 @@ class Panel:
     @cached_property
     def previous(self) -> Ints:
         """The flat index of the same target's core cell at the previous core origin, or -1."""
-        has_origin = self.core.any(2)
-        rank = np.repeat(has_origin.cumsum(1), self.shape[2])
-        cells, date = self._by_target(self.core)
+        date, core, shifts = self._unlike(self.core)
+        rank = np.repeat(core.any(2).cumsum(1), self.shape[2])
+        cells, date = _by_target(date, core)
         rank = rank[cells]
         revised = np.flatnonzero((date[1:] == date[:-1]) & (rank[1:] - rank[:-1] == 1))
-        previous = np.full(self.core.size, -1)
-        previous[cells[revised + 1]] = cells[revised]
+        previous = np.full((len(shifts), core.size), -1)
+        previous[:, cells[revised + 1]] = cells[revised] + shifts
         return previous.reshape(self.shape)
 
     def chains(self, mask: Mask | None = None) -> Ints:
@@ -192,17 +192,21 @@ class Panel:
 
     def targets(self, mask: Mask) -> tuple[Ints, Ints, Ints]:
         """The mask's flat cells by target, oldest first; and each target's first place and size."""
-        cells, date = self._by_target(mask)
+        date, mask, shifts = self._unlike(mask)
+        cells, date = _by_target(date, mask)
         first = run_starts(date)
-        return cells, first, np.diff(first, append=len(cells))
+        sizes = np.tile(np.diff(first, append=len(cells)), len(shifts))
+        return (cells + shifts).ravel(), sizes.cumsum() - sizes, sizes
 
-    def _by_target(self, mask: Mask) -> tuple[Ints, Integers]:
-        cells, keys = np.flatnonzero(mask), self.grid.date[mask].astype(np.int64)
-        keys <<= 32
-        keys |= cells
-        # Each window's targets are a sorted run, which the stable sort merges five times as fast.
-        keys.sort(kind="stable")
-        return np.bitwise_and(keys, 0xFFFFFFFF, out=cells), np.right_shift(keys, 32, out=keys)
+    def _unlike(self, mask: Mask) -> tuple[Integers, Mask, Ints]:
+        """The dates and the mask, and the flat offsets (copy, 1) at which they repeat.
+
+        Where every series has the first one's pattern, as is usual, that one stands for all.
+        """
+        date = self.grid.date
+        pattern = date.reshape(len(date), -1) - date[:, :1, 0]
+        rows = 1 if (mask == mask[0]).all() and (pattern == pattern[0]).all() else len(date)
+        return date[:rows], mask[:rows], np.arange(0, date.size, date[:rows].size)[:, None]
 
     def read(self, models: Any = slice(None), *within: Any) -> Floats:
         """Point forecasts (model, series, origin, horizon), or part of the last three axes."""
@@ -228,6 +232,16 @@ class Panel:
         rows = 1 + extras * len(self.block.extra_model) // total
         size = max(1, values // (rows * int(np.prod(self.shape))))
         return [slice(start, min(start + size, last)) for start in range(first, last, size)]
+
+
+def _by_target(date: Integers, mask: Mask) -> tuple[Ints, Ints]:
+    """The mask's flat cells and their dates, in order of date and then of origin."""
+    cells, keys = np.flatnonzero(mask), date[mask].astype(np.int64)
+    keys <<= 32
+    keys |= cells
+    # Each window's targets are a sorted run, which the stable sort merges five times as fast.
+    keys.sort(kind="stable")
+    return np.bitwise_and(keys, 0xFFFFFFFF, out=cells), np.right_shift(keys, 32, out=keys)
 
 
 @dataclass

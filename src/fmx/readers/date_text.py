@@ -27,6 +27,14 @@ _SPELLINGS = [
     (r"^[A-Za-z]+ \d\d? \d{4}$", "", "%B %d %Y"),
 ]
 _ORDERS = {"day-first": "%d %m", "month-first": "%m %d"}
+PARSED = pl.Schema(
+    {
+        "text": pl.String(),
+        "wall": pl.Datetime("us"),
+        "offset": pl.Duration("us"),
+        "timed": pl.Boolean(),
+    }
+)
 _DAYS_IN_90_YEARS = 32_872
 
 

@@ -5,7 +5,7 @@ import polars as pl
 from fmx.errors import InputError
 from fmx.frames import column
 from fmx.readers.clock import Clock
-from fmx.readers.date_text import Refusal, compact_date, parse_dates
+from fmx.readers.date_text import PARSED, Refusal, compact_date, parse_dates
 from fmx.readers.numbers import blank_as_null, first_cells, is_text, whole_numbers
 from fmx.readers.table import Table, looked_up
 
@@ -47,7 +47,10 @@ def read_clock(
             " dates. Use dates everywhere or integers everywhere."
         )
 
-    parsed = parse_dates(texts, date_format, guesses, refusal)
+    if not len(texts) and not date_format:  # Even on no text, parsing takes a while to set up.
+        parsed = pl.DataFrame(schema=PARSED)
+    else:
+        parsed = parse_dates(texts, date_format, guesses, refusal)
     clock = _choose_clock(parsed, [_dtype(place) for place in stored], refusal)
     instants = parsed.select(_from_text(clock)).to_series()
     for text in parsed["text"].filter(instants.is_null()).head(1):
