@@ -85,10 +85,9 @@ class Disagreement:
 
     def pair_names(self, groups: Ints, pair: Ints) -> dict[str, pl.Series]:
         """`model_a` and `model_b` for pair numbers; null in a group of one."""
-        order = self._order
-        first, alone = groups * order.shape[1], ~self.tied[groups]
-        members = (order.take(first + place, mode="clip") for place in pair_members(pair))
-        names = (model_names(self.study, np.where(alone, -1, model)) for model in members)
+        order, tied = self._order, self.tied[groups]
+        places = (np.minimum(place, order.shape[1] - 1) for place in pair_members(pair))
+        names = (model_names(self.study, np.where(tied, order[groups, p], -1)) for p in places)
         return dict(zip(("model_a", "model_b"), names))
 
     @cached_property
