@@ -1,5 +1,7 @@
 """Array types, and small helpers that every layer shares."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+T = TypeVar("T")
 Count = TypeVar("Count", int, Ints)
 
 
@@ -32,6 +35,12 @@ def run_starts(keys: NDArray[np.integer]) -> Ints:
     begins = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=begins[1:])
     return np.flatnonzero(begins)
+
+
+def batches(items: Sequence[T], sizes: Sequence[int], most: int) -> list[list[T]]:
+    """Runs of items whose sizes add up to about `most`."""
+    numbers = (np.cumsum(sizes) - sizes) // most
+    return [list(items[a:b]) for a, b in pairwise([*run_starts(numbers), len(items)])]
 
 
 def pair_count(members: Count) -> Count:

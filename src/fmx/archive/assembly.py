@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from fmx.archive.keys import distinct, starts
 from fmx.archive.pieces import HeldPiece, Piece, collect
 from fmx.archive.steps import Step, Steps, spell_step
 from fmx.archive.store import Held, Store
-from fmx.arrays import Ints
+from fmx.arrays import Ints, batches
 from fmx.errors import InputError
 from fmx.readers.clock import DAY, Clock
 
@@ -39,9 +38,9 @@ class Assembler:
 
     def __call__(self, task: tuple[int, list[HeldPiece], list[Share]]) -> Block:
         number, pieces, shares = task
-        pieces = pieces + collect(number, shares, self.store)
         series = slice(*map(int, self.catalog.block_starts[number : number + 2]))
         names = self.catalog.series[series]
+        pieces = pieces + collect(number, series.start, shares, self.store)
         if len(names) > 1:  # Such a block is small, so each piece is read from disk only once.
             pieces = [replace(piece, piece=Held(piece.piece.get())) for piece in pieces]
         forecasts = [piece for piece in pieces if len(piece.channels)]
@@ -118,9 +117,7 @@ def _gather_cells(pieces: list[HeldPiece]) -> tuple[CellRows, Visit]:
 
 def _batches(pieces: list[HeldPiece]) -> list[list[HeldPiece]]:
     """A long series may come in more pieces than fit in memory."""
-    sizes = np.array([piece.cells for piece in pieces], np.int64)
-    numbers = (sizes.cumsum() - sizes) // _BATCH_CELLS
-    return [[p for _, p in run] for _, run in groupby(zip(numbers, pieces), lambda pair: pair[0])]
+    return batches(pieces, [piece.cells for piece in pieces], _BATCH_CELLS)
 
 
 def _merge(known: list[CellRows], batch: list[HeldPiece]) -> tuple[CellRows, Ints]:

@@ -1,7 +1,8 @@
 """Slices whose rows are scattered over blocks, as in a shuffled file.
 
 A piece for each slice and block would be too many and too small. So a slice is held whole, sorted
-by block, and each block later collects its shares.
+by block, and each block later collects its shares. All slices are held at once, so keys are packed
+into as few bytes as they need.
 """
 
 from collections import defaultdict
@@ -10,44 +11,72 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from fmx.archive.keys import Integers, starts
+from fmx.archive.keys import Integers, compact
 from fmx.archive.store import Records, Store
+from fmx.arrays import Ints, batches
 
+Columns = dict[str, Any]
 _JOINED_BYTES = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
-class Dealt:
+class Packed:
+    """One slice's rows. A series is counted from the first of its block."""
+
     records: Records
+    types: tuple[np.dtype, ...]
+    """Each column's, when unpacked."""
+    lows: Ints
+    units: Ints
+    """An integer column is low + unit x what is stored."""
+    by_column: tuple[tuple[str, int], ...]
+    """Each value column's channel. Truths have none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dealt:
+    packed: Packed
     first_block: int
     bounds: Integers
     """Where each block's rows begin, from the first block on, and then their number."""
-    by_column: dict[str, int]
-    """Each value column's channel. Truths have none."""
 
     @staticmethod
     def of(
-        frame: pl.DataFrame, block: Integers, by_column: dict[str, int], store: Store
+        columns: Columns, block: Integers, starts: Ints, by_column: dict[str, int], store: Store
     ) -> "Dealt":
+        """`starts` has each block's first series."""
+        within = columns["series"] - starts.astype(np.int32).take(block)
+        stored, lows, units = zip(*map(_narrowed, (columns | {"series": within}).values()))
+        rows = np.empty(len(block), [(name, own.dtype) for name, own in zip(columns, stored)])
+        for name, values in zip(columns, stored):
+            rows[name] = values
         order = np.argsort(block, kind="stable")
-        columns = {column.name: column.to_numpy() for column in frame}
-        rows = np.empty(len(order), [(name, values.dtype) for name, values in columns.items()])
-        for name, values in columns.items():
-            rows[name] = values.take(order)
-        block = block[order]
-        bounds = starts(block - block[0], int(block[-1] - block[0]))
-        bounds = np.append(bounds, len(rows)).astype(np.int32)
-        return Dealt(Records(store, rows, bool(by_column)), int(block[0]), bounds, by_column)
+        rows = (
+            rows.view(f"V{rows.itemsize}").take(order).view(rows.dtype)
+        )  # Whole rows move faster.
+        types = tuple(values.dtype for values in columns.values())
+        packed = Packed(
+            Records(store, rows), types, np.array(lows), np.array(units), tuple(by_column.items())
+        )
+        first = int(block[order[0]])
+        bounds = np.append(0, np.bincount(block)[first:].cumsum())
+        return Dealt(packed, first, bounds.astype(np.int32))
 
     @property
     def blocks(self) -> slice:
         return slice(self.first_block, self.first_block + len(self.bounds) - 1)
 
 
-Share = tuple[Records, int, int, dict[str, int]]
-"""A block's rows of one slice, from and to, and the slice's `by_column`."""
+def _narrowed(values: Any) -> tuple[Any, int, int]:
+    if values.dtype.kind == "f" or values.itemsize == 1:
+        return values, 0, 1
+    codes, width, low, unit = compact(values)
+    return codes.astype(np.min_scalar_type(width - 1)), low, unit
+
+
+Share = tuple[Packed, int, int]
+"""A block's rows of one slice, from and to."""
 
 
 def shares_of(block: int, slices: Iterable[Dealt]) -> list[Share]:
@@ -55,21 +84,34 @@ def shares_of(block: int, slices: Iterable[Dealt]) -> list[Share]:
     for dealt in slices:
         if 0 <= (at := block - dealt.first_block) < len(dealt.bounds) - 1:
             start, stop = dealt.bounds[at : at + 2].tolist()
-            shares += [(dealt.records, start, stop, dealt.by_column)] * (stop > start)
+            shares += [(dealt.packed, start, stop)] * (stop > start)
     return shares
 
 
-def joined(shares: list[Share]) -> Iterator[tuple[dict[str, Any], dict[str, int]]]:
+def joined(shares: list[Share], first_series: int) -> Iterator[tuple[Columns, dict[str, int]]]:
     """The columns of many like shares at a time, with their `by_column`."""
     alike = defaultdict(list)
-    for records, start, stop, by_column in shares:
-        alike[records.dtype, tuple(by_column.items())].append((records, start, stop))
-    for (dtype, channels), own in alike.items():
-        parts, size = [], 0
-        for number, (records, start, stop) in enumerate(own, 1):
-            parts.append(records.read(start, stop))
-            size += len(parts[-1])
-            if size >= _JOINED_BYTES or number == len(own):
-                rows = np.frombuffer(b"".join(parts), dtype)
-                parts, size = [], 0
-                yield {name: rows[name].copy() for name in dtype.names}, dict(channels)
+    for share in shares:
+        alike[share[0].records.dtype, share[0].types, share[0].by_column].append(share)
+    for (dtype, _, by_column), own in alike.items():
+        sizes = [(stop - start) * dtype.itemsize for _, start, stop in own]
+        for batch in batches(own, sizes, _JOINED_BYTES):
+            columns = _unpacked(batch)
+            columns["series"] += first_series
+            yield columns, dict(by_column)
+
+
+def _unpacked(shares: list[Share]) -> Columns:
+    slices = [packed for packed, _, _ in shares]
+    stored = b"".join([packed.records.read(start, stop) for packed, start, stop in shares])
+    rows = np.frombuffer(stored, slices[0].records.dtype)
+    sizes = [stop - start for _, start, stop in shares]
+    lows, units = np.array([p.lows for p in slices]).T, np.array([p.units for p in slices]).T
+    columns = {}
+    for name, dtype, low, unit in zip(rows.dtype.names or (), slices[0].types, lows, units):
+        values = columns[name] = rows[name].astype(dtype)
+        if (unit != 1).any():
+            values *= unit.astype(dtype).repeat(sizes)
+        if low.any():
+            values += low.astype(dtype).repeat(sizes)
+    return columns

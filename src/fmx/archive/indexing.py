@@ -10,6 +10,7 @@ import polars as pl
 
 from fmx.archive import limits
 from fmx.archive.catalog import Catalog, plan_blocks
+from fmx.archive.census import Census, Counted, Met
 from fmx.archive.runner import Runner
 from fmx.archive.runs import Runs
 from fmx.archive.store import Held, Store
@@ -20,7 +21,6 @@ from fmx.readers.reading import Reading
 from fmx.readers.source import Slice, Source
 from fmx.wording import count, listing, unknown
 
-_MERGE_ROWS = 1 << 21
 _ROWS_PER_KEPT_RUN = 16
 _READ_BYTES = 1 << 25  # Reading so little at a time reuses memory, where more must be fresh.
 
@@ -34,6 +34,17 @@ class Indexed:
 
     part: Slice
     runs: Held[Names] = field(default_factory=lambda: Held({}))
+
+
+@dataclass(frozen=True)
+class _Seen:
+    part: Slice
+    series: Counted
+    span: tuple[str, str] | None
+    """The first and the last series by name; None without rows."""
+    names: dict[str, list]
+    """The other roles' distinct names."""
+    runs: Names
 
 
 def choose_models(
@@ -102,26 +113,19 @@ def _look_alikes(names: pl.Series) -> list[str]:
 def _index(
     slices: list[Slice], runner: Runner, store: Store, where: str | None
 ) -> tuple[Catalog, list[Indexed]]:
-    sizes: list[pl.DataFrame] = []
+    census = Census()
     names: dict[str, set] = {"model": set(), "level": set(), "sample": set()}
     spans = []
-    for part, rows, found, runs in chain.from_iterable(
-        runner.map(_index_slice, slices, "Indexing")
-    ):
-        sizes.append(rows)
-        if rows.height:
-            held = store.hold(
-                runs, sum(int(2 * own.values.estimated_size()) for own in runs.values())
-            )
-            spans.append(
-                (str(rows["series"].min()), str(rows["series"].max()), Indexed(part, held))
-            )
-        if sum(map(len, sizes[1:])) > _MERGE_ROWS:
-            sizes = [_merged(sizes)]
-        for role, values in found.items():
+    tasks = ((part, census.met) for part in slices)
+    for seen in chain.from_iterable(runner.map(_index_slice, tasks, "Indexing", len(slices))):
+        census.add(seen.series)
+        if seen.span:
+            size = sum(int(2 * own.values.estimated_size()) for own in seen.runs.values())
+            spans.append((*seen.span, Indexed(seen.part, store.hold(seen.runs, size))))
+        for role, values in seen.names.items():
             names[role].update(values)
         _check_limits(names)
-    series = _merged(sizes).sort("series")
+    series, sizes = census.sorted()
     if series.is_empty():
         if where:
             raise InputError(
@@ -133,27 +137,28 @@ def _index(
         raise InputError(
             f"{slices[0].name} has the quantile level {level:g}. Levels lie from 0 to 1."
         )
-    block_starts = plan_blocks(series["values"].to_numpy())
+    block_starts = plan_blocks(sizes)
     # Reading in order of series finishes blocks early, even where rows come model by model.
     spans.sort(key=lambda span: span[0])
     last_slices = np.zeros(len(block_starts) - 1, np.int64)
-    first_names = series["series"].gather(block_starts[:-1]).to_list()
+    first_names = series.gather(block_starts[:-1]).to_list()
     for number, (low, high, _) in enumerate(spans):
         last_slices[bisect_right(first_names, low) - 1 : bisect_right(first_names, high)] = number
     catalog = Catalog(
-        series_keys=series["series"],
+        series_keys=series,
         models=sorted(names["model"]),
         levels=levels,
         samples=sorted(names["sample"] - {None}, key=lambda name: (len(name), name)),
-        values=int(series["values"].sum()),
+        values=int(sizes.sum()),
         block_starts=block_starts,
         last_slices=last_slices,
     )
     return catalog, [part for _, _, part in spans]
 
 
-def _index_slice(part: Slice) -> list[tuple[Slice, pl.DataFrame, dict[str, list], Names]]:
-    """The slice in parts, each with its series' sizes, its other names and its long runs."""
+def _index_slice(task: tuple[Slice, Met]) -> list[_Seen]:
+    """A large slice comes back in parts."""
+    part, met = task
     roles = [role for role in ("model", "level", "sample") if role in part.frame.collect_schema()]
     keys = part.collect(part.frame.select("series", *roles))
     for role in ("series", "model"):
@@ -163,14 +168,14 @@ def _index_slice(part: Slice) -> list[tuple[Slice, pl.DataFrame, dict[str, list]
             )
     size = _READ_BYTES // (8 * (len(part.values) + 4))
     if keys.height != part.rows or keys.height <= 2 * size:
-        return [(part, *_names_in(part, keys))]
+        return [_names_in(part, keys, met)]
     # Polars' chunks are the file's row groups, and a cut inside one would decode it twice.
     ends = np.cumsum(keys["series"].chunk_lengths())
     cuts = [0, *ends[:-1][np.diff(ends // size) > 0].tolist(), keys.height]
-    return [(part.within(a, b), *_names_in(part, keys[a:b])) for a, b in pairwise(cuts)]
+    return [_names_in(part.within(a, b), keys[a:b], met) for a, b in pairwise(cuts)]
 
 
-def _names_in(part: Slice, keys: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, list], Names]:
+def _names_in(part: Slice, keys: pl.DataFrame, met: Met) -> _Seen:
     roles = keys.columns[1:]
     runs = {column.name: Runs.of(column) for column in keys}
     found = {role: runs[role].values.unique().to_list() for role in roles}
@@ -183,12 +188,9 @@ def _names_in(part: Slice, keys: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, 
         for role, own in runs.items()
         if role != "level" and len(own.values) * _ROWS_PER_KEPT_RUN <= keys.height
     }
-    sizes = runs["series"].counts().select(series="name", values=pl.col("rows") * len(part.values))
-    return sizes, found, few
-
-
-def _merged(sizes: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(sizes).group_by("series").sum()
+    series = runs["series"].values
+    span = (str(series.min()), str(series.max())) if keys.height else None
+    return _Seen(part, met.count(runs["series"], len(part.values)), span, found, few)
 
 
 def _check_limits(names: dict[str, set]) -> None:

@@ -16,7 +16,7 @@ def distinct(*columns: Integers) -> tuple[Ints, Ints]:
     table_limit = 4 * rows + (1 << 16)
     key, span = np.broadcast_to(np.int64(0), rows), 1
     for values in columns:
-        codes, width = _compact(values)
+        codes, width, _, _ = compact(values)
         if width == 1:
             continue
         if span > 1 and span * width > table_limit:
@@ -49,21 +49,24 @@ def starts(sorted_labels: Integers, count: int) -> Ints:
     return np.searchsorted(sorted_labels, np.arange(count + 1, dtype=sorted_labels.dtype))
 
 
-def _compact(values: Integers) -> tuple[Ints, int]:
-    """Small codes in the same order. Timestamps are far apart, but on a grid."""
+def compact(values: Integers) -> tuple[Ints, int, int, int]:
+    """Small codes, their range, and the low and unit by which values = low + unit x codes.
+
+    Timestamps are far apart, but on a grid.
+    """
     low, high = int(values.min()), int(values.max())
     codes = np.subtract(values, low, dtype=np.int64)
     if high - low < 1 << 16:
-        return codes, high - low + 1
+        return codes, high - low + 1, low, 1
     some = np.concatenate([codes[:64], codes[:: len(codes) // 61 + 1], [high - low]])
     unit = int(np.gcd.reduce(some))
     while unit > 1:
         steps = codes // unit
         off_grid = np.multiply(steps, unit, out=steps) != codes
         if not off_grid.any():
-            return np.floor_divide(codes, unit, out=codes), (high - low) // unit + 1
+            return np.floor_divide(codes, unit, out=codes), (high - low) // unit + 1, low, unit
         unit = int(np.gcd(unit, codes[off_grid.argmax()]))
-    return codes, high - low + 1
+    return codes, high - low + 1, low, 1
 
 
 def _rank(key: Ints, span: int, table_limit: int) -> tuple[Ints, int]:

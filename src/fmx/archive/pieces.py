@@ -12,7 +12,7 @@ from fmx.archive.block import size_of
 from fmx.archive.catalog import Catalog
 from fmx.archive.cell_rows import CellRows
 from fmx.archive.coding import read_coded
-from fmx.archive.dealt import Dealt, Share, joined
+from fmx.archive.dealt import Columns, Dealt, Share, joined
 from fmx.archive.indexing import Indexed
 from fmx.archive.keys import Integers
 from fmx.archive.store import Held, Store
@@ -21,7 +21,6 @@ from fmx.readers.source import Slice
 
 _CELL_COLUMNS = ("series", "origin", "horizon", "time", "truth", "split")
 _LONG_RUN = 1 << 13
-Columns = dict[str, Any]
 Spans = Iterator[tuple[int, Columns, slice]]
 """Some rows of one block: its number, and where they lie."""
 
@@ -65,14 +64,14 @@ def cut(
     block, by_column = frame.drop_in_place("block").to_numpy(), _column_channels(part, catalog)
     found = _in_runs(frame, block, by_column, bool(catalog.samples))
     if found is None:
-        return Dealt.of(frame, block, by_column, store)
+        return Dealt.of(_arrays(frame), block, catalog.block_starts, by_column, store)
     return _held(found, int(frame.estimated_size()), store)
 
 
-def collect(block: int, shares: list[Share], store: Store) -> list[HeldPiece]:
+def collect(block: int, first_series: int, shares: list[Share], store: Store) -> list[HeldPiece]:
     """A block's pieces, from its shares of scattered slices."""
     pieces = []
-    for columns, by_column in joined(shares):
+    for columns, by_column in joined(shares, first_series):
         piece = _of_any_channels(columns, slice(None), by_column)
         pieces += _held([(block, piece)], size_of(*columns.values()), store)
     return pieces

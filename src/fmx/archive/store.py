@@ -127,10 +127,10 @@ class Cube:
 class Records:
     """A structured array, in memory or in a file, that is read by ranges of rows."""
 
-    def __init__(self, store: "Store", rows: Any, brief: bool) -> None:
+    def __init__(self, store: "Store", rows: Any) -> None:
         self.dtype = rows.dtype
         self._data = rows.view(np.uint8)
-        if not store.reserve(self, rows.nbytes, brief):
+        if not store.reserve(self, rows.nbytes):
             self._data = store.new_file()
             with spilling(self._data.path):
                 self._data.path.write_bytes(rows.view(np.uint8).data)
