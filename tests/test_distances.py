@@ -14,10 +14,10 @@ def between(u, v):
     cells = np.arange(u.size).reshape(u.shape)
     ones = np.ones(len(u))
     found = compare(
-        np.stack([u, v]).astype(float), np.array([[0, u.size]]), np.array([2]), cells,
-        np.zeros(len(u), int), None, ones, 1e-8 * ones, np.zeros((1, 7)),
+        np.stack([u, v]).astype(float), np.array([[0, u.size]]), np.array([2]),
+        np.array([0, len(u)]), cells, None, ones, 1e-8 * ones, np.zeros((1, 7)),
     )  # fmt: skip
-    return found.largest
+    return found.largest.T
 
 
 def assert_matches_loops(u, v):

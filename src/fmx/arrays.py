@@ -16,8 +16,11 @@ Count = TypeVar("Count", int, Ints)
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Floats:
     """Divide, with `otherwise` where the denominator is 0."""
-    top, bottom = np.broadcast_arrays(top, bottom)
-    return np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom != 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        out = np.asarray(np.divide(top, bottom, dtype=np.float64, order="C"))
+    if (zero := np.equal(bottom, 0)).any():
+        np.copyto(out, otherwise, where=zero)
+    return out
 
 
 def masked_sum(values: Floats, mask: Mask, axis: int | tuple[int, ...] = (-2, -1)) -> Floats:

@@ -1,8 +1,9 @@
 """The members' cells and trajectories, cut into batches for the pair kernels."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
@@ -10,11 +11,10 @@ import numpy as np
 
 from fmx.archive import limits
 from fmx.archive.catalog import BLOCK_VALUES
-from fmx.archive.keys import distinct
 from fmx.archive.panel import Panel
 from fmx.archive.store import Held, Store
 from fmx.archive.study import Study
-from fmx.arrays import Floats, Ints, Mask, pair_count
+from fmx.arrays import Floats, Ints, Mask, pair_count, run_starts
 from fmx.errors import InputError
 from fmx.measures.distance_names import ZETA
 
@@ -35,10 +35,26 @@ class Compared:
     """Measuring cells that every member has, in series with a scale."""
     zeta: Floats
 
+    def __post_init__(self) -> None:
+        self.sizes, self._order = self.members.sum(0), member_order(self.members)
+
     @property
     def pairs(self) -> int:
-        most = int(self.members.sum(0).max())
-        return max(1, pair_count(most))
+        return max(1, pair_count(int(self.sizes.max())))
+
+    def opened(self) -> "Compared":
+        """A copy for one task, so that what its panel loads is freed with it."""
+        own = copy(self)
+        own.panel = replace(self.panel)
+        return own
+
+    def load(self, groups: Ints, cells: slice) -> tuple[Floats, Ints]:
+        """Values, and offsets (group, member): see `distances.compare` and `member_order`."""
+        needed = np.asarray(self.members[:, groups[0] : groups[-1] + 1].any(1))
+        needed[needed.argmax()] = True  # One at least.
+        offsets = np.zeros(len(needed), np.int64)
+        values, offsets[needed] = self.panel.span(np.flatnonzero(needed), cells)
+        return values, offsets[self._order[groups, : max(1, self.sizes[groups].max())]]
 
 
 @dataclass
@@ -51,21 +67,31 @@ class Batch:
 
     def __post_init__(self) -> None:
         panel = self.panel = self.compared.panel
-        self.series = self.cells[:, 0] // (panel.shape[1] * panel.shape[2])
-        self.group, first = distinct(self.series * panel.setting.options.per_series)
-        """Each row's index in `groups`."""
-        self._own_groups = self.series[first] * panel.setting.options.per_series
+        self.window = self.cells[:, 0] // panel.shape[2]
+        """The flat (series, origin) of each row's first cell."""
+        self.series = self.window // panel.shape[1]
+        per_series = panel.setting.options.per_series
+        first = run_starts(self.series) if per_series else np.zeros(1, np.int64)
+        self.ends = np.append(first, len(self.cells))
+        """Where each group's rows begin, and then their number."""
+        self._own_groups = self.series[first] * per_series
         self.groups = self._own_groups + panel.groups.start
         """Of the study."""
-        self.sizes = self.compared.members[:, self._own_groups].sum(0)
+        self.sizes = self.compared.sizes[self._own_groups]
+
+    @property
+    def rows(self) -> Ints:
+        """How many each group has."""
+        return np.diff(self.ends)
+
+    @cached_property
+    def group(self) -> Ints:
+        """Each row's index in `groups`."""
+        return np.arange(len(self.groups)).repeat(self.rows)
 
     def load(self) -> tuple[Floats, Ints]:
-        """Values, and offsets (group, member): see `distances.compare` and `member_order`."""
-        members = self.compared.members[:, self._own_groups]
-        models = np.flatnonzero(members.any(1))
         cells = slice(int(self.cells[:, 0].min()), int(self.cells[:, -1].max()) + 1)
-        values, offsets = self.panel.span(models, cells)
-        return values, offsets[member_order(members[models])]
+        return self.compared.load(self._own_groups, cells)
 
 
 def member_order(members: Mask) -> Ints:
@@ -155,8 +181,8 @@ def _batches(kind: str, compared: Compared) -> list[tuple[Compared, Ints]]:
     for cells in paths(panel, compared.usable.get(), kind):
         length, members = cells.shape[1], int(compared.members.any(1).sum())
         if by_series:
-            series = cells[:, 0] // (panel.shape[1] * panel.shape[2])
-            cuts = np.flatnonzero(np.diff(series // max(1, PAIR_TABLE // compared.pairs))) + 1
+            span = panel.shape[1] * panel.shape[2] * max(1, PAIR_TABLE // compared.pairs)
+            cuts = run_starts(cells[:, 0] // span)[1:]
         else:
             rows = min(
                 _PAIR_WORK // (compared.pairs * length), BLOCK_VALUES // max(1, members * length)
@@ -190,7 +216,7 @@ def over_trajectories(
 
 def _run(work: Callable[[Batch], Any], task: tuple[Compared, Ints]) -> Any:
     compared, cells = task
-    return work(Batch(replace(compared, panel=replace(compared.panel)), cells))
+    return work(Batch(compared.opened(), cells))
 
 
 def merged(parts: Iterable[Part]) -> Iterator[Part]:

@@ -39,6 +39,10 @@ class Dates:
 
     def changes(self, steps: int) -> Floats:
         """Each truth's distance from the one so many steps before."""
-        change = self.earlier(np.arange(len(self.key)), steps)
-        change -= self.truth
+        change = np.full(len(self.key), np.nan)
+        np.subtract(self.truth[:-steps], self.truth[steps:], out=change[steps:])
+        uneven = np.ones(len(change), bool)  # Where so many steps back is not so many dates back.
+        uneven[steps:] = self.key[steps:] - self.key[:-steps] != steps
+        rows = np.flatnonzero(uneven)
+        change[rows] = self.earlier(rows, steps) - self.truth[rows]
         return np.abs(change, out=change)

@@ -34,7 +34,7 @@ class Comparison:
     of_largest: Floats
     """(SUM, OVER or MOST, group, distance) over trajectories, of the maxima over pairs."""
     largest: Floats
-    """(trajectory, distance) maxima over pairs."""
+    """(distance, trajectory) maxima over pairs."""
     farthest: Floats
     """(trajectory,) the pair with the largest `lead` distance."""
 
@@ -43,8 +43,8 @@ def compare(
     values: Floats,
     offsets: Ints,
     sizes: Ints,
+    ends: Ints,
     cells: Ints,
-    group: Ints,
     truth: Floats | None,
     scale: Floats,
     zeta: Floats,
@@ -54,9 +54,9 @@ def compare(
 ) -> Comparison:
     """Compare every pair of members on every trajectory.
 
-    Step t of trajectory r, for the m-th of the sizes[g] members of its group g = group[r], is
-    (values[offsets[g, m] + cells[r, t]] - truth[cells[r, t]]) / scale[r]. `group` is sorted, `zeta`
-    is by trajectory, and `thresholds` is (group, distance).
+    Group g has sizes[g] members, and the trajectories from ends[g] to ends[g + 1]. Step t of
+    trajectory r, for its m-th member, is (values[offsets[g, m] + cells[r, t]] - truth[cells[r, t]])
+    / scale[r]. `zeta` is by trajectory, and `thresholds` is (group, distance).
     """
     n, members, groups = cells.shape[1], offsets.shape[1], len(sizes)
     lags = max(0, n - max(2, (n + 1) // 2)) if timing else 0
@@ -65,10 +65,10 @@ def compare(
     # Groups are innermost in memory, where numpy is quick to work on thousands of them.
     totals = cleared((max(1, pair_count(members)), COUNT, groups))
     over, of_largest = cleared(totals.shape, np.int32), cleared((COUNT, 3, groups))
-    largest = np.empty((len(cells), COUNT + 1))
+    largest = np.empty((COUNT + 1, len(cells) + WIDTH))
     run(
         "distances",
-        *trajectories(values, offsets, sizes, cells, group),
+        *trajectories(values, offsets, sizes, ends, cells),
         flat(np.zeros(0) if truth is None else truth),
         truth is not None,
         flat(scale),
@@ -86,8 +86,8 @@ def compare(
         over,
         of_largest,
         largest,
+        largest.shape[1],
     )
+    largest = largest[:, : len(cells)]
     by_pair = totals.transpose(2, 0, 1), over.transpose(2, 0, 1)
-    return Comparison(
-        *by_pair, of_largest.transpose(1, 2, 0), largest[:, :COUNT], largest[:, COUNT]
-    )
+    return Comparison(*by_pair, of_largest.transpose(1, 2, 0), largest[:COUNT], largest[COUNT])

@@ -135,12 +135,10 @@ def blame_trajectory(
 def _trajectory_peaks(kind: str, measure: str, sign: int, batch: Batch) -> _Peaks:
     panel = batch.panel
     if measure in DECISIONS:
-        values = decision_rows(batch)[0, DECISIONS.index(measure)]
+        values = decision_rows(batch).total[DECISIONS.index(measure)]
     else:
         column, thresholds = DISTANCES.index(measure), np.zeros((len(batch.groups), len(DISTANCES)))
-        values = compare_batch(kind, thresholds, column, measure == "timing", batch).largest[
-            :, column
-        ]
+        values = compare_batch(kind, thresholds, column, measure == "timing", batch).largest[column]
     rows = {
         "series": panel.series.start + batch.series,
         "total": sign * values,

@@ -29,7 +29,7 @@ from fmx.analyses.rashomon.membership import (
     within_band,
 )
 from fmx.archive.study import Study
-from fmx.arrays import Mask
+from fmx.arrays import Ints, Mask
 from fmx.errors import InputError
 from fmx.measures.distance_names import DISTANCES, TRAJECTORIES
 from fmx.options import share
@@ -187,26 +187,28 @@ def _origins(found: Disagreement, farthest: bool = False) -> pl.DataFrame:
 
     With `farthest`, only the first of all among the groups with ties.
     """
-    archive = found.study.archive
-    schema = dict.fromkeys(("group", "series", "origin", "pair"), pl.Int64) | dict.fromkeys(
-        (*DISTANCES, "lead"), pl.Float64
-    )
-    rows = pl.concat(
-        [
-            pl.DataFrame(schema=schema),
-            *(t.origins for t in found.tallies("forecast") if t.origins is not None),
-        ]
-    )
-    if farthest:
-        lead = np.where(found.tied[rows["group"].to_numpy()], rows["lead"].to_numpy(), -1)
-        rows = rows.slice(int(lead.argmax()) if len(lead) else 0, 1)
+    archive, per_series = found.study.archive, found.study.options.per_series
+    schema: dict[str, Any] = {"series": pl.Int32, "origin": pl.Int64}
+    schema |= dict.fromkeys(("pair", "lead", *DISTANCES), pl.Float64)
+
+    def groups(rows: pl.DataFrame) -> Ints:
+        return rows["series"].to_numpy() * np.int64(per_series)
+
+    def first(rows: pl.DataFrame) -> pl.DataFrame:
+        lead = np.where(found.tied[groups(rows)], rows["lead"].to_numpy(), -1)
+        return rows.slice(int(lead.argmax()) if len(lead) else 0, 1)
+
+    frames = (tally.origins for tally in found.tallies("forecast") if tally.origins is not None)
+    rows = pl.concat([pl.DataFrame(schema=schema), *(map(first, frames) if farthest else frames)])
+    rows = first(rows) if farthest else rows
+    rows = rows.with_columns(group=groups(rows))
     rows = rows.sort("group", "lead", descending=[False, True], maintain_order=True)
     return rows.select(
         "group",
         *found.distances,
         series=archive.series.gather(rows["series"]),
         origin=archive.times(rows["origin"].to_numpy()),
-        **found.pair_names(rows["group"].to_numpy(), rows["pair"].to_numpy()),
+        **found.pair_names(groups(rows), rows["pair"].cast(pl.Int64).to_numpy()),
     ).select("group", "series", "origin", "model_a", "model_b", *found.distances)
 
 

@@ -7,44 +7,47 @@ import polars as pl
 
 from fmx.analyses.multiplicity.disagreement import Disagreement
 from fmx.analyses.trajectories import Batch, over_trajectories
-from fmx.arrays import Floats, Ints, ratio, run_starts
-from fmx.measures.decisions import decisions
+from fmx.arrays import Floats, Ints, ratio
+from fmx.measures.decisions import Decisions, counted, decisions
 from fmx.measures.distance_names import DECISIONS
-
-_CHUNK_CELLS = 1 << 15
 
 
 @dataclass
 class _Sums:
+    """Figures are (measure, group)."""
+
     groups: Ints
-    sums: Floats
-    """(3, group, measure): the total, the number and the largest."""
+    total: Floats
+    n: Ints
+    largest: Floats
 
     def absorb(self, other: "_Sums") -> None:
-        self.sums[:2] += other.sums[:2]
-        np.fmax(self.sums[2], other.sums[2], out=self.sums[2])
+        self.total += other.total
+        self.n += other.n
+        np.fmax(self.largest, other.largest, out=self.largest)
 
 
 @dataclass
 class Decided:
-    """Figures are (group, measure)."""
+    """Figures are (measure, group)."""
 
     groups: Ints
     mean: Floats
+    n: Ints
     largest: Floats
-    n: Floats
 
 
 def decide(found: Disagreement, best_mase: Floats) -> Decided:
-    parts = list(
-        over_trajectories(found.study, found.compared, "forecast", _sums, "Comparing decisions")
+    study, none = found.study, (len(DECISIONS), 0)
+    parts = [_Sums(np.zeros(0, np.int64), np.zeros(none), np.zeros(none, np.int64), np.zeros(none))]
+    parts += over_trajectories(study, found.compared, "forecast", _sums, "Comparing decisions")
+    groups, total, n, largest = (
+        np.concatenate(arrays, -1) for arrays in zip(*(vars(part).values() for part in parts))
     )
-    groups = np.concatenate([np.zeros(0, np.int64), *(part.groups for part in parts)])
-    total, n, largest = np.concatenate(
-        [np.zeros((3, 0, len(DECISIONS))), *(part.sums for part in parts)], 1
-    )
-    unit = np.where([name.endswith("_value") for name in DECISIONS], best_mase[groups, None], 1.0)
-    return Decided(groups, ratio(ratio(total, n), unit), ratio(largest, unit), n)
+    mean, values = ratio(total, n), [name.endswith("_value") for name in DECISIONS]
+    for figures in (mean, largest):
+        figures[values] = ratio(figures[values], best_mase[groups])
+    return Decided(groups, mean, n, largest)
 
 
 def decisions_table(decided: Decided) -> pl.DataFrame:
@@ -53,9 +56,9 @@ def decisions_table(decided: Decided) -> pl.DataFrame:
         {
             "group": decided.groups.repeat(len(DECISIONS)),
             "measure": pl.Series(DECISIONS).gather(measure),
-            "mean": decided.mean.ravel(),
-            "max": decided.largest.ravel(),
-            "n": decided.n.ravel().astype(np.int64),
+            "mean": decided.mean.T.ravel(),
+            "max": decided.largest.T.ravel(),
+            "n": decided.n.T.ravel(),
         }
     )
 
@@ -64,29 +67,22 @@ def typical_decisions(found: Disagreement, decided: Decided) -> dict[str, float 
     """Each measure's median over the groups with ties; nothing if none has a whole forecast."""
     if not found.tied[decided.groups].any():
         return {}
-    return dict(zip(DECISIONS, found.typical(decided.groups, decided.mean.T)))
+    return dict(zip(DECISIONS, found.typical(decided.groups, decided.mean)))
 
 
-def decision_rows(batch: Batch) -> Floats:
-    """(3, measure, trajectory): the total, the number and the largest."""
-    panel = batch.panel
-    values, offsets = batch.load()
+def decision_rows(batch: Batch) -> Decisions:
+    panel, series = batch.panel, batch.series
     start = panel.dates.earlier(panel.grid.date.ravel()[batch.cells[:, 0]].astype(np.int64), 1)
-    by_row = np.empty((3, len(DECISIONS), len(start)))
-    size = max(1, _CHUNK_CELLS // batch.cells.shape[1])
-    for first in range(0, len(start), size):
-        rows = slice(first, first + size)
-        series = batch.series[rows]
-        scale, zeta = panel.scale[series], batch.compared.zeta[series]
-        where = (batch.sizes, batch.cells[rows], batch.group[rows])
-        by_row[..., rows] = decisions(values, offsets, *where, start[rows], scale, zeta)
-    return by_row
+    where = batch.sizes, batch.ends, batch.cells
+    return decisions(*batch.load(), *where, start, panel.scale[series], batch.compared.zeta[series])
 
 
 def _sums(batch: Batch) -> _Sums:
-    by_row = decision_rows(batch)
-    firsts = run_starts(batch.group)
-    sums = np.concatenate(
-        [np.add.reduceat(by_row[:2], firsts, 2), np.fmax.reduceat(by_row[2:], firsts, 2)]
+    found, firsts = decision_rows(batch), batch.ends[:-1]
+    with_start = np.add.reduceat(found.has_start, firsts, dtype=np.int64)
+    return _Sums(
+        batch.groups,
+        np.add.reduceat(found.total, firsts, 1),
+        counted(batch.rows, with_start, batch.cells.shape[1]),
+        np.stack([np.fmax.reduceat(row, firsts) for row in found.largest]),
     )
-    return _Sums(batch.groups, sums.transpose(0, 2, 1))

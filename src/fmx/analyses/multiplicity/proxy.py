@@ -70,7 +70,7 @@ def _horizon_terms(panel: Panel) -> Callable[[Forecasts], Arrays]:
 
 
 def _count(batch: Batch) -> _Count:
-    return _Count(batch.groups, np.bincount(batch.group))
+    return _Count(batch.groups, batch.rows)
 
 
 def _sample(kind: str, rates: Floats, best: Floats, batch: Batch) -> _Samples:
@@ -89,8 +89,8 @@ def _sample(kind: str, rates: Floats, best: Floats, batch: Batch) -> _Samples:
             both,
             np.array([[0, cells.size]]),
             np.array([2]),
+            np.array([0, len(rows)]),
             np.arange(cells.size).reshape(cells.shape),
-            np.zeros(len(rows), np.int64),
             panel.truth.ravel()[cells] if kind == "error" else None,
             panel.scale[series],
             batch.compared.zeta[series],
@@ -99,19 +99,19 @@ def _sample(kind: str, rates: Floats, best: Floats, batch: Batch) -> _Samples:
         gaps = np.abs(both[0] - both[1]) / panel.scale[series, None]
         unit = best[batch.groups[group, None], horizon[cells % panel.shape[2]]]
         if length == 1:
-            distances[:, 1:] = np.nan
+            distances[1:] = np.nan
         columns = {
             "group": batch.groups[group],
             "gap": gaps.mean(1),
             "scaled": ratio(gaps, unit).mean(1),
         }
-        frames.append(pl.DataFrame(columns | dict(zip(DISTANCES, distances.T)), nan_to_null=True))
+        frames.append(pl.DataFrame(columns | dict(zip(DISTANCES, distances)), nan_to_null=True))
     return _Samples(batch.groups, frames)
 
 
 def _draw(batch: Batch, rates: Floats) -> tuple[Ints, Ints]:
     """Rows and pairs: all of them, or a seeded draw without replacement at each group's rate."""
-    rows, pairs = np.bincount(batch.group), pair_count(batch.sizes)
+    rows, pairs = batch.rows, pair_count(batch.sizes)
     cases = rows * pairs
     seed = [batch.panel.setting.options.seed, batch.panel.series.start, int(batch.cells[0, 0])]
     rng = np.random.default_rng(seed)

@@ -1,17 +1,12 @@
 """Sums of distances over one batch of trajectories or cells, which add up over batches."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fmx.analyses.trajectories import (
-    PAIR_TABLE,
-    Batch,
-    Compared,
-    member_order,
-)
+from fmx.analyses.trajectories import PAIR_TABLE, Batch, Compared
 from fmx.archive.catalog import BLOCK_VALUES
 from fmx.arrays import Floats, Ints
 from fmx.measures.distance_names import DISTANCES
@@ -61,8 +56,8 @@ def compare_batch(kind: str, thresholds: Floats, lead: int, timing: bool, batch:
     return compare(
         *batch.load(),
         batch.sizes,
+        batch.ends,
         batch.cells,
-        batch.group,
         panel.truth if kind == "error" else None,
         panel.scale[batch.series],
         batch.compared.zeta[batch.series],
@@ -78,31 +73,30 @@ def tally_trajectories(
     panel, thresholds = batch.panel, thresholds[batch.groups]
     found = compare_batch(kind, thresholds, lead, timing, batch)
     exists = np.arange(len(DISTANCES)) < (len(DISTANCES) if batch.cells.shape[1] > 1 else 1)
-    rows = np.bincount(batch.group)
-    n = np.outer(exists, rows).T
-    tally = Tally(batch.groups, found.totals, found.over, n, *found.of_largest)
+    tally = Tally(
+        batch.groups, found.totals, found.over, np.outer(exists, batch.rows).T, *found.of_largest
+    )
     if kind == "forecast":
         tally.most = TOP_ORIGINS_A_SERIES if panel.setting.options.per_series else TOP_ORIGINS
-        top = _top_rows(found.largest[:, lead], batch.group, rows, tally.most)
-        largest = found.largest[top].T.copy()
-        columns = {
-            "group": batch.groups[batch.group[top]],
-            "series": batch.series[top] + panel.series.start,
-            "origin": panel.grid.origin.ravel()[batch.cells[top, 0] // panel.shape[2]],
-            "pair": found.farthest[top].astype(np.int64),
-        }
+        top = _top_rows(found.largest[lead], batch, tally.most)
+        largest = found.largest[:, top]
         largest[~exists] = np.nan
+        columns = {
+            "series": np.add(batch.series[top], panel.series.start, dtype=np.int32),
+            "origin": panel.grid.origin.ravel()[batch.window[top]],
+            "pair": found.farthest[top],
+            "lead": largest[lead] if exists[lead] else np.zeros(largest.shape[1]),
+        }
         tally.origins = pl.DataFrame(columns | dict(zip(DISTANCES, largest)))
-        tally.origins = tally.origins.with_columns(lead=pl.col(DISTANCES[lead]).fill_nan(0))
     return tally
 
 
-def _top_rows(values: Floats, group: Ints, sizes: Ints, most: int) -> Ints | slice:
-    """The rows of each group's largest values, in their own order. `group` is sorted."""
-    if sizes.max() <= most:
+def _top_rows(values: Floats, batch: Batch, most: int) -> Ints | slice:
+    """The rows of each group's largest values, in their own order."""
+    if batch.rows.max() <= most:
         return slice(None)
-    rows = np.arange(len(values))
-    if len(sizes) == 1:
+    rows, group = np.arange(len(values)), batch.group
+    if len(batch.groups) == 1:
         rows = np.flatnonzero(values >= np.partition(values, -most)[-most])
     rows = rows[np.lexsort((-values[rows], group[rows]))]
     return np.sort(rows[np.arange(len(rows)) - np.searchsorted(group[rows], group[rows]) < most])
@@ -125,8 +119,8 @@ def cell_ranges(compared: Compared, horizons: int) -> list[slice]:
 
 
 def tally_gaps(tau: Floats, known: bool, task: tuple[Ints, Compared, slice]) -> Tally:
-    horizons, compared, cells = task
-    panel = replace(compared.panel)
+    horizons, compared, cells = task[0], task[1].opened(), task[2]
+    panel = compared.panel
     per_series, (_, origins, steps) = panel.setting.options.per_series, panel.shape
     usable = compared.usable.get() & panel.known if known else compared.usable.get()
     first, last = cells.start // (origins * steps), (cells.stop - 1) // (origins * steps)
@@ -135,12 +129,9 @@ def tally_gaps(tau: Floats, known: bool, task: tuple[Ints, Compared, slice]) -> 
     columns = np.searchsorted(panel.grid.horizons, horizons)
     columns[panel.grid.horizons.take(columns, mode="clip") != horizons] = -1
 
-    members = compared.members[:, own]
-    models = np.flatnonzero(members.any(1) | (np.arange(len(members)) == members.any(1).argmax()))
-    values, offsets = panel.span(models, cells)
-    groups, offsets = own + panel.groups.start, offsets[member_order(members[models])]
+    groups, sizes = own + panel.groups.start, compared.sizes[own]
     found = compare_cells(
-        values, offsets, members.sum(0), ends, usable, columns, panel.scale, tau[groups]
+        *compared.load(own, cells), sizes, ends, usable, columns, panel.scale, tau[groups]
     )
     pairs, spread = found.pairs, found.spread
     return Tally(

@@ -8,9 +8,8 @@ from fmx.arrays import Floats, Ints
 from fmx.measures.kernels.layout import WIDTH
 
 
-def trajectories(values: Floats, offsets: Ints, sizes: Ints, cells: Ints, group: Ints) -> list[Any]:
+def trajectories(values: Floats, offsets: Ints, sizes: Ints, ends: Ints, cells: Ints) -> list[Any]:
     """The first arguments of a kernel that walks trajectories."""
-    ends = np.searchsorted(group, np.arange(len(sizes) + 1))
     members = flat(values), flat(offsets), offsets.shape[1], flat(sizes)
     return [*members, flat(ends), len(sizes), flat(cells), cells.shape[1]]
 

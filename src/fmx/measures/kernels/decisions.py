@@ -45,8 +45,9 @@ def kernel(
     marks: Floats,
     steps: Floats,
     out: Floats,
-    slopes: Floats,
     pitch: int,
+    slopes: Floats,
+    slope_pitch: int,
 ) -> None:
     """`marks` holds the highest and minus the lowest of the peak, the trough, their times and the
     net change. An unknown start is NaN, which is above nothing, so it counts for nothing.
@@ -97,7 +98,7 @@ def kernel(
                 for side in range(2):
                     slope = load(steps, at + STEEPEST + side)
                     slope = if_above(slope, lowest, slope * inverse, zero)
-                    put(slopes, (side * n + t) * pitch + first, slope)
+                    put(slopes, (side * n + t) * slope_pitch + first, slope)
             put(out, CONTESTED * pitch + first, contested)
             put(out, MINORITY * pitch + first, minority / splat(members))
             put(out, MOST_MINORITY * pitch + first, largest / splat(members))

@@ -19,6 +19,7 @@ from fmx.measures.kernels.lanes import (
     load,
     multiply_add,
     ones,
+    put,
     root,
     size,
     splat,
@@ -75,6 +76,7 @@ def kernel(
     over: Ints,
     by_group: Floats,
     largest: Floats,
+    stride: int,
 ) -> None:
     tile = _CACHE_ROWS // pitch + 1
     for group in range(groups):
@@ -116,9 +118,8 @@ def kernel(
                 by_group[out + OVER * groups] += count_above(widest, threshold)
                 peak = larger(widest, splat(by_group[out + MOST * groups]))
                 by_group[out + MOST * groups] = highest(peak)
-            for row in range(first, first + WIDTH if first + WIDTH < end else end):
-                for kind in range(COUNT + 1):
-                    largest[row * (COUNT + 1) + kind] = top[kind * WIDTH + row - first]
+            for kind in range(COUNT + 1):  # The next group overwrites the spare lanes.
+                put(largest, kind * stride + first, load(top, kind))
 
 
 @helper

@@ -16,8 +16,8 @@ SUM, OVER, MOST = range(3)
 """Of some distances: their sum, the number above the threshold, and the largest."""
 
 SPREADS = 4
-DECIDED = SPREADS + 4
-CONTESTED, MINORITY, MOST_MINORITY, ENDS_APART = range(SPREADS, DECIDED)
+DECIDED = SPREADS + 6
+CONTESTED, MINORITY, ANGLE, ENDS_APART, MOST_MINORITY, MOST_ANGLE = range(SPREADS, DECIDED)
 """A trajectory's decisions: the spreads of its peak, its trough and their times, then these."""
 MARKS, PER_STEP = 2 * (SPREADS + 1), 4
 """Rows of scratch for a trajectory, and for each of its steps."""
