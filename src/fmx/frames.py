@@ -37,6 +37,8 @@ class Batches:
 
     make: Callable[[], Iterable[pl.DataFrame]]
     schema: Mapping[str, pl.DataType]
+    filled: tuple[str, ...]
+    """Columns that are never null, which are quicker to write."""
 
     def lazy(self) -> pl.LazyFrame:
         def conformed(batch: pl.DataFrame) -> pl.DataFrame:

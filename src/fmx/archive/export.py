@@ -86,7 +86,7 @@ def export(
         if watcher:
             watcher.done(by_panel)
 
-    return Batches(batches, rows.schema())
+    return Batches(batches, rows.schema(), rows.filled)
 
 
 def _prepare(

@@ -72,6 +72,7 @@ class LongRows(Rows):
     levels: Floats
     has_samples: bool
     tags: pl.DataFrame
+    filled = ("series", "time")
 
     def schema(self) -> dict[str, Any]:
         own = self._own_columns()
@@ -127,6 +128,7 @@ class LongRows(Rows):
 class WideRows(Rows):
     columns: dict[tuple[int, int], str]
     store: Store
+    filled = ("unique_id", "ds")
 
     def schema(self) -> dict[str, Any]:
         columns: dict[str, Any] = {"unique_id": pl.String, "ds": self.clock.dtype}

@@ -108,7 +108,7 @@ class Panel:
 
     @cached_property
     def truth(self) -> Floats:
-        truth = self.dates.truth.take(self.grid.date, mode="wrap")
+        truth = self.dates.truth.take(self.grid.date)
         truth[self.grid.date < 0] = np.nan
         return truth
 

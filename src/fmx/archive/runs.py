@@ -37,8 +37,8 @@ class Runs:
         return by_run if self.lengths is None else by_run.repeat(self.lengths)
 
     def counts(self) -> pl.DataFrame:
-        """Each distinct `name`, with its number of `rows`."""
+        """Each `name` with a number of `rows`. One that has several runs comes several times."""
         names = self.values.to_frame("name")
         if self.lengths is None:
             return names.group_by("name").agg(rows=pl.len().cast(pl.Int64))
-        return names.with_columns(rows=self.lengths.astype(np.int64)).group_by("name").sum()
+        return names.with_columns(rows=self.lengths.astype(np.int64))

@@ -37,12 +37,12 @@ class Revisions:
 
     def earlier(self, values: Floats) -> Floats:
         """Each cell's value one origin earlier, or its own where it revises nothing."""
-        return values.reshape(*values.shape[:-3], -1).take(self.previous, -1, mode="wrap")
+        return values.reshape(*values.shape[:-3], -1).take(self.previous, -1)
 
     def later(self, values: Floats) -> Floats:
         """The value of the cell that revises each cell, or 0 where none does."""
         source, revised = self._revisers
-        return values.reshape(*values.shape[:-3], -1).take(source, -1, mode="wrap") * revised
+        return values.reshape(*values.shape[:-3], -1).take(source, -1) * revised
 
     @cached_property
     def _revisers(self) -> tuple[Ints, Mask]:

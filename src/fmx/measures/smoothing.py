@@ -85,11 +85,11 @@ class Chains:
 
     def gather(self, values: Floats) -> Floats:
         """From [..., series, origin, horizon] to [..., rank, target]. The padding is arbitrary."""
-        return values.reshape(*values.shape[:-3], -1).take(self.cells, -1, mode="wrap")
+        return values.reshape(*values.shape[:-3], -1).take(self.cells, -1)
 
     def scatter(self, chained: Floats) -> Floats:
         """The inverse of `gather`."""
-        return chained.reshape(*chained.shape[:-2], -1).take(self.places, -1, mode="wrap")
+        return chained.reshape(*chained.shape[:-2], -1).take(self.places, -1)
 
 
 def smooth(

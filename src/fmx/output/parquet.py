@@ -14,6 +14,7 @@ _CODED = pa.dictionary(pa.int32(), pa.large_string())
 
 def write_parquet(batches: Batches, path: Path) -> None:
     plain = pl.DataFrame(schema=batches.schema).to_arrow().schema
+    plain = pa.schema(f.with_nullable(f.name not in batches.filled) for f in plain)
     texts = [name for name, dtype in batches.schema.items() if dtype == pl.String]
     coded = pa.schema(f.with_type(_CODED) if f.name in texts else f for f in plain)
     rows = 2 * batch_rows(batches.lazy())

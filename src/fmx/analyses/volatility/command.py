@@ -118,7 +118,7 @@ def _flip_sums(panel: Panel) -> Callable[[Moves], Arrays]:
     def measure(moves: Moves) -> Arrays:
         flips = np.zeros(moves.new.shape[:2])
         if len(series):
-            values = moves.new.reshape(len(flips), -1).take(paths, -1, mode="wrap")
+            values = moves.new.reshape(len(flips), -1).take(paths, -1)
             flips[:, having] = np.add.reduceat(flip_flop(values, lengths), starts, -1)
         return {"paths": per_series, "flips": flips}
 

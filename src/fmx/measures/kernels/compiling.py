@@ -10,12 +10,14 @@ from llvmlite import binding
 helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-def machine_code(name: str, kinds: tuple[str, ...], machine: Any) -> tuple[bytes, bool]:
+def machine_code(name: str, kinds: tuple[Any, ...], machine: Any) -> tuple[bytes, bool]:
     """An object file that defines `fmx_NAME`, and whether it can run in a process without numba.
 
-    `kinds` has each array's dtype, and "" for each integer.
+    `kinds` has each array's dtype, and None for each integer.
     """
-    arguments = tuple(numba.types.CPointer(getattr(numba, k)) if k else numba.int64 for k in kinds)
+    arguments = tuple(
+        numba.types.CPointer(numba.from_dtype(k)) if k is not None else numba.int64 for k in kinds
+    )
     kernel = helper(import_module(f"fmx.measures.kernels.{name}").kernel)
     kernel.compile(arguments)
     module = binding.parse_assembly(kernel.inspect_llvm(arguments))

@@ -25,7 +25,7 @@ _LOCK = threading.Lock()
 def run(name: str, *arguments: Any) -> None:
     """Call `kernels.NAME.kernel`, without the GIL. Arrays arrive there as bare pointers."""
     arrays = [isinstance(argument, np.ndarray) for argument in arguments]
-    kinds = tuple(a.dtype.name if is_array else "" for a, is_array in zip(arguments, arrays))
+    kinds = tuple(a.dtype if is_array else None for a, is_array in zip(arguments, arrays))
     assert all(a.flags.c_contiguous for a, is_array in zip(arguments, arrays) if is_array)
     with _LOCK:
         function, _ = _load(name, kinds)
@@ -37,7 +37,7 @@ def run(name: str, *arguments: Any) -> None:
 
 
 @cache
-def _load(name: str, kinds: tuple[str, ...]) -> tuple[Any, Any]:
+def _load(name: str, kinds: tuple[Any, ...]) -> tuple[Any, Any]:
     """The function, and the engine that holds its code."""
     import llvmlite
     from llvmlite import binding
@@ -62,7 +62,7 @@ def _load(name: str, kinds: tuple[str, ...]) -> tuple[Any, Any]:
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    arguments = (ctypes.c_void_p if kind else ctypes.c_int64 for kind in kinds)
+    arguments = (ctypes.c_int64 if kind is None else ctypes.c_void_p for kind in kinds)
     prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, *arguments)
     return prototype(engine.get_function_address(f"fmx_{name}")), engine
 
