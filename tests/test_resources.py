@@ -69,11 +69,12 @@ def test_rows_in_runs_give_the_bits_of_scattered_ones(frame, small_blocks, monke
     assert fmx.inspect(frame.sort(order)).forecasts().collect().equals(expected)
 
 
+@pytest.mark.parametrize("per_series", [False, True])
 @pytest.mark.parametrize("command", COMMANDS)
-def test_many_blocks_agree_with_one(frame, request, command):
-    expected = tables(command, frame)
+def test_many_blocks_agree_with_one(frame, request, command, per_series):
+    expected = tables(command, frame, per_series=per_series)
     request.getfixturevalue("small_blocks")
-    for name, table in tables(command, frame).items():
+    for name, table in tables(command, frame, per_series=per_series).items():
         assert_same(table, expected[name])
 
 

@@ -53,6 +53,11 @@ def batch_rows(frame: pl.LazyFrame) -> int:
     return min(1 << 17, max(1 << 10, (1 << 22) // len(frame.collect_schema())))
 
 
+def frame_bytes(frame: pl.DataFrame) -> int:
+    """Polars' own estimate leaves out the 16 bytes that every cell of text takes."""
+    return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
+
+
 def column(name: str) -> pl.Expr:
     """The column of exactly this name: `pl.col` reads `*` and `^...$` as patterns."""
     if name == "*" or (name.startswith("^") and name.endswith("$")):

@@ -3,6 +3,8 @@
 import hashlib
 import inspect
 import os
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any
@@ -14,7 +16,7 @@ from fmx.archive.archive import Archive, load
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
 from fmx.arrays import Ints, Mask
-from fmx.frames import Batches
+from fmx.frames import Batches, frame_bytes
 from fmx.options import Options
 from fmx.result import Result, Tables
 from fmx.wording import count, listing, unknown
@@ -135,20 +137,20 @@ def model_table(
     rows: Mask | None = None,
     best_first: Any = None,
     names: Sequence[str] | None = None,
+    groups: slice = slice(0, None),
 ) -> pl.DataFrame:
-    """A row for each kept model and group, from arrays (model, group).
+    """A row for each kept model and group, from arrays (model, group) of these groups.
 
     Rows are in order of group, then of `best_first` rising, then of name. `names` stands in for
     the archive's models.
     """
-    rows = study.kept if rows is None else rows
+    rows = study.kept[:, groups] if rows is None else rows
     model, group = np.nonzero(rows)
     rank = np.zeros(len(model)) if best_first is None else best_first[model, group]
     order = np.lexsort((model, rank, group))
     model, group = model[order], group[order]
-    keys = group_column(study, group) | {
-        "model": gather_names(names or study.archive.models, model)
-    }
+    keys = group_column(study, group + groups.start)
+    keys["model"] = gather_names(names or study.archive.models, model)
     values = {
         name: np.broadcast_to(array, rows.shape)[model, group] for name, array in columns.items()
     }
@@ -169,7 +171,27 @@ def front_keys(study: Study, panel: Panel, rows: Mask) -> tuple[dict[str, Any], 
 def long_table(study: Study, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     """Join frames as they are made, spilling those that the memory budget has no room for."""
     store = study.archive.store
-    return pl.concat([store.keep(frame.lazy(), int(frame.estimated_size())) for frame in frames])
+    return pl.concat([store.keep(frame.lazy(), frame_bytes(frame)) for frame in frames])
+
+
+def grouped_table(study: Study, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
+    """A long table in order of its `group` column, for which the series' names stand.
+
+    The frames come in any order, but each keeps to one panel's groups, unless it is the only one.
+    """
+    firsts, store = [panel.groups.start for panel in study.panels()], study.archive.store
+    by_panel = defaultdict(list)
+    for frame in frames:
+        panel = bisect_right(firsts, frame["group"][0] if frame.height else 0)
+        by_panel[panel].append(store.hold(frame, frame_bytes(frame)))
+
+    def ordered(panel: int) -> pl.DataFrame:
+        rows = pl.concat(held.get() for held in by_panel.pop(panel))
+        rows = rows if rows["group"].is_sorted() else rows.sort("group", maintain_order=True)
+        named = {} if "series" in rows.columns else group_column(study, rows["group"].to_numpy())
+        return rows.select(*(own.alias(name) for name, own in named.items()), pl.exclude("group"))
+
+    return long_table(study, map(ordered, sorted(by_panel)))
 
 
 def any_left_out(study: Study) -> bool:

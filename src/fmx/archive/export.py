@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fmx.archive.archive import Archive
-from fmx.archive.block import Block
+from fmx.archive.block import Block, size_of
 from fmx.archive.export_rows import LongRows, Rewritten, Rows, WideRows, wide_columns
 from fmx.archive.panel import Forecasts, Masks, Panel, Setting
 from fmx.archive.store import Held
@@ -31,7 +31,7 @@ class Watcher:
 
     watch: Watch
     quantiles: bool
-    done: Callable[[list[Arrays]], None]
+    done: Callable[[Iterator[Arrays]], None]
     """Gets each panel's arrays, once all is written."""
 
 
@@ -82,9 +82,11 @@ def export(
             for prepared, measured in islice(outputs, len(own)):
                 seen += measured
                 yield from rows.frames(prepared)
-            by_panel += [joined(seen)] if watcher else []
+            if watcher:
+                arrays = joined(seen)
+                by_panel.append(archive.store.hold(arrays, size_of(*arrays.values())))
         if watcher:
-            watcher.done(by_panel)
+            watcher.done(by_panel.pop(0).get() for _ in parts)
 
     return Batches(batches, rows.schema(), rows.filled)
 

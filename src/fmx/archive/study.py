@@ -22,6 +22,8 @@ from fmx.wording import listing
 
 T = TypeVar("T")
 Arrays = dict[str, Any]
+Totals = tuple[slice, Arrays]
+"""Some groups, and their arrays (model, group, ...)."""
 Work = Callable[[Panel], Callable[[Forecasts], Arrays]]
 """Prepares for a panel, and returns what measures a few models: arrays (model, series, ...)."""
 
@@ -100,19 +102,24 @@ class Study:
 
     def totals(self, work: Work, label: str, quantiles: bool = False) -> Arrays:
         """The arrays summed over each group's series: (model, group, ...)."""
+        return joined([arrays for _, arrays in self.by_groups(work, label, quantiles)], axis=1)
+
+    def by_groups(self, work: Work, label: str, quantiles: bool = False) -> Iterator[Totals]:
+        """As `totals`, for a run of groups at a time, since all together may not fit in memory."""
         if not self.options.per_series:
             work = partial(_summed, work)
         return self.add_up(arrays for _, arrays in self.by_model(work, label, quantiles))
 
-    def add_up(self, by_panel: Iterable[Arrays]) -> Arrays:
-        """From each panel's arrays (model, its groups, ...) to (model, group, ...)."""
+    def add_up(self, by_panel: Iterable[Arrays]) -> Iterator[Totals]:
+        """From each panel's arrays (model, its groups, ...) to what `by_groups` yields."""
         outputs = iter(by_panel)
         if self.options.per_series:
-            return joined(list(outputs), axis=1)
+            yield from zip((panel.groups for panel in self._panels), outputs, strict=True)
+            return
         totals = next(outputs)
         for arrays in outputs:
             totals = {name: total + arrays[name] for name, total in totals.items()}
-        return totals
+        yield slice(0, 1), totals
 
     def require_truths(self, command: str) -> None:
         if not self.has_truths:

@@ -19,6 +19,7 @@ Column = str | tuple[str, Callable[[Any], str]]
 """A heading, or a heading and how to write the values."""
 Part = str | tuple[object, str]
 """Text, or text and its style."""
+_NAMED_ROWS = 60
 
 
 def console(file: TextIO) -> Console:
@@ -52,8 +53,13 @@ def bullets(items: Iterable[Text], mark: str = "-", style: str = "") -> Table:
     return grid
 
 
-def table(frame: pl.DataFrame, columns: Mapping[str, Column], most: int = 12) -> Sheet:
-    """The first rows, in those named columns that the frame has, and how many more there are."""
+def table(
+    frame: pl.DataFrame, columns: Mapping[str, Column], most: int = 12, height: int | None = None
+) -> Sheet:
+    """The first rows, in those named columns that the frame has, and how many more there are.
+
+    `height` is that of the whole table, where the frame is only its head.
+    """
     shown = {
         key: (c, cell) if isinstance(c, str) else c
         for key, c in columns.items()
@@ -67,17 +73,21 @@ def table(frame: pl.DataFrame, columns: Mapping[str, Column], most: int = 12) ->
         )
         for key, (heading, write) in shown.items()
     ]
-    more = frame.height - most
+    more = (height or frame.height) - most
     return Sheet(fields, f"... and {count(more, 'more row')} (--format csv)" * (more > 0))
 
 
-def _named_table(frame: pl.DataFrame, chosen: Mapping[str, Column] | None) -> list[RenderableType]:
+def _named_table(rows: pl.LazyFrame, chosen: Mapping[str, Column] | None) -> list[RenderableType]:
     """The chosen columns, or else all that have a value."""
-    if frame.is_empty():
+    height = rows.select(pl.len()).collect().item()
+    if not height:
         return [line("The table has no rows.")]
-    empty = [column.name for column in frame if not column.count()]
-    columns = chosen or {key: key for key in frame.columns if key not in empty}
-    body: list[RenderableType] = [table(frame, columns, most=60)]
+    filled = rows.select(pl.all().count()).collect().row(0, named=True)
+    empty = [key for key, values in filled.items() if not values]
+    columns = chosen or {key: key for key in filled if key not in empty}
+    body: list[RenderableType] = [
+        table(rows.head(_NAMED_ROWS).collect(), columns, _NAMED_ROWS, height)
+    ]
     if chosen:
         body.append(line(("--format csv gives every column.", "dim")))
     elif empty:
@@ -95,7 +105,7 @@ def render_summary(result: Result, file: TextIO, table_name: str | None = None) 
     if table_name:
         # A table too wide for a terminal names the columns to show.
         chosen = getattr(summaries, "TABLE_COLUMNS", {}).get(table_name)
-        body = _named_table(result.table(table_name), chosen)
+        body = _named_table(result.scan(table_name), chosen)
     else:
         body = list(summaries.summary(result))
     terminal = console(file)

@@ -102,7 +102,7 @@ class Evidence:
         return multiplicity_result(self.study, self.membership, criteria)
 
     def by_group(self, table: str, column: str, **keys: str) -> Floats:
-        rows = self.multiplicity.table(table).filter(**keys)
+        rows = self.multiplicity.scan(table).filter(**keys).collect()
         values = np.full(self.study.groups, np.nan)
         groups: Any = slice(0, rows.height)
         if self.study.options.per_series and rows.height:

@@ -1,14 +1,16 @@
 """`ensemble`: blend each forecast with earlier ones of its target, and report the effect."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
+from itertools import starmap
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import STUDY_OPTIONS, make_result, model_table, open_study
+from fmx.analyses.common import STUDY_OPTIONS, long_table, make_result, model_table, open_study
 from fmx.analyses.ensemble import tuning
 from fmx.analyses.ensemble.alphas import alphas_table, read_alphas
 from fmx.analyses.ensemble.effect import (
@@ -26,8 +28,10 @@ from fmx.analyses.volatility.sums import (
     spread_table,
     steadiest_first,
 )
+from fmx.archive.block import size_of
 from fmx.archive.export import export
-from fmx.archive.study import Arrays, Study
+from fmx.archive.store import Held
+from fmx.archive.study import Arrays, Study, Totals
 from fmx.errors import InputError
 from fmx.frames import Batches
 from fmx.measures.smoothing import METHODS
@@ -150,43 +154,52 @@ class _Effect:
 
     def __init__(self, study: Study, recipe: Recipe) -> None:
         self.study, self.recipe = study, recipe
+        self._held: list[tuple[slice, Held[Arrays]]] = []
 
-    @cached_property
-    def stages(self) -> list[Arrays]:
-        return measure_effect(self.study, [self.recipe], by_horizon=True)
+    def _keep(self, totals: Iterator[Totals]) -> None:
+        hold = self.study.archive.store.hold
+        self._held = [(groups, hold(sums, size_of(*sums.values()))) for groups, sums in totals]
+
+    def _totals(self) -> Iterator[Totals]:
+        if not self._held:
+            self._keep(measure_effect(self.study, [self.recipe], by_horizon=True))
+        return ((groups, held.get()) for groups, held in self._held)
 
     def export(self, layout: str) -> Batches:
         """Writing measures the effect too, unless it is known."""
-        watcher = None
-        if "stages" not in vars(self):
-            watcher = effect_watcher(self.study, partial(setattr, self, "stages"))
+        watcher = None if self._held else effect_watcher(self.study, self._keep)
         return export(self.study, layout, partial(rewrite, self.recipe), watcher)
 
     def by_model(self) -> pl.DataFrame:
-        columns = compare(*({k: v.sum(-1) for k, v in sums.items()} for sums in self.stages))
-        if not columns["n"].any():
+        frames, revised = [], False
+        for groups, sums in self._totals():
+            columns = compare({name: own.sum(-1) for name, own in sums.items()})
+            revised |= bool(columns["n"].any())
+            first, columns = _steadiest_after(columns), {"method": self.recipe.label} | columns
+            frames.append(model_table(self.study, columns, best_first=first, groups=groups))
+        if not revised:
             self.study.notes.append(
                 "The measured cells hold no revision, so sEV and sFPC are null."
             )
-        columns = {"method": self.recipe.label} | columns
-        return model_table(self.study, columns, best_first=_steadiest_after(columns))
+        return pl.concat(frames)
 
-    def by_horizon(self) -> pl.DataFrame:
-        horizons = self.study.archive.horizons
-        return spread_table(self.study, "horizon", horizons, compare(*self.stages))
+    def by_horizon(self) -> pl.LazyFrame:
+        figures = ((groups, compare(sums)) for groups, sums in self._totals())
+        return spread_table(self.study, "horizon", self.study.archive.horizons, figures)
 
     def facts(self) -> dict[str, Any]:
         study = self.study
         facts: dict[str, Any] = {"has_split": study.has_split, "levels": len(study.levels)}
         if interval := central_interval(study.levels):
             facts["interval"] = float(study.levels[interval[1]] - study.levels[interval[0]])
-        costs = (
-            self.by_horizon().group_by("horizon").agg(pl.col("scrps_cost").fill_nan(None).median())
-        )
-        for horizon, cost in (
-            costs.drop_nulls().sort(-pl.col("scrps_cost"), "horizon").head(1).rows()
-        ):
-            facts |= {"dearest_horizon": horizon, "dearest_cost": cost}
+        costs = [compare(sums)["scrps_cost"][study.kept[:, own]] for own, sums in self._totals()]
+        medians = [
+            pl.Series(np.concatenate([own[:, at] for own in costs]), nan_to_null=True).median()
+            for at in range(len(study.archive.horizons))
+        ]
+        if (dearest := pl.Series(medians, dtype=pl.Float64).arg_max()) is not None:
+            facts["dearest_horizon"] = int(study.archive.horizons[dearest])
+            facts["dearest_cost"] = medians[dearest]
         return facts
 
 
@@ -194,24 +207,28 @@ def _steadiest_after(columns: Arrays) -> Any:
     return steadiest_first({name: columns[f"{name}_after"] for name in ("sev", "sfpc")})
 
 
-def _methods(study: Study, chosen: Recipe, window: int) -> pl.DataFrame:
+def _methods(study: Study, chosen: Recipe, window: int) -> pl.LazyFrame:
     recipes = [_fixed(method, alpha, window) for method in METHODS for alpha in (0.1, 0.5, 0.9)]
     recipes = list(dict.fromkeys(recipes))
     if chosen.source or chosen not in recipes:
         recipes.append(chosen)
-    before, *afters = measure_effect(study, recipes, by_horizon=False)
-    tables = [
-        model_table(study, compare(before, after)).select(
-            pl.selectors.by_name("series", "model", require_all=False),
-            pl.lit(recipe.label).alias("method"),
-            pl.lit(recipe.alpha, pl.Float64).alias("alpha"),
-            pl.lit(recipe.window, pl.Int64).alias("window"),
-            pl.exclude("series", "model"),
-        )
-        for recipe, after in zip(recipes, afters)
-    ]
     keys = ["series", "model"] if study.options.per_series else ["model"]
-    return pl.concat(tables).sort(keys, maintain_order=True)
+
+    def rows(groups: slice, sums: Arrays) -> pl.DataFrame:
+        tables = [
+            model_table(study, compare(sums, number), groups=groups).select(
+                *keys,
+                pl.lit(recipe.label).alias("method"),
+                pl.lit(recipe.alpha, pl.Float64).alias("alpha"),
+                pl.lit(recipe.window, pl.Int64).alias("window"),
+                pl.exclude(keys),
+            )
+            for number, recipe in enumerate(recipes)
+        ]
+        together = np.arange(len(tables) * tables[0].height).reshape(len(tables), -1).T
+        return pl.concat(tables)[together.ravel()]
+
+    return long_table(study, starmap(rows, measure_effect(study, recipes, by_horizon=False)))
 
 
 def _alphas(study: Study, recipe: Recipe) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 from fmx.analyses.volatility.sums import Meter, headline, quantiles_of
 from fmx.archive.export import Watcher
 from fmx.archive.panel import Forecasts, Panel
-from fmx.archive.study import Arrays, Study
+from fmx.archive.study import Arrays, Study, Totals
 from fmx.arrays import Floats, Ints, ratio
 from fmx.measures.smoothing import Chains, smooth
 
@@ -78,21 +78,16 @@ def central_interval(levels: Floats) -> Interval:
     return int(low[nearest]), int(high[nearest])
 
 
-def measure_effect(study: Study, recipes: list[Recipe], by_horizon: bool) -> list[Arrays]:
-    """Sums (model, group[, horizon]) before smoothing, and then after each recipe."""
+def measure_effect(study: Study, recipes: list[Recipe], by_horizon: bool) -> Iterator[Totals]:
+    """Sums (model, group, stage[, horizon]): before smoothing, and then after each recipe."""
     work = partial(_sums, recipes, central_interval(study.levels), by_horizon)
-    return _stages(study.totals(work, "Measuring the effect", len(study.levels) > 0))
+    return study.by_groups(work, "Measuring the effect", len(study.levels) > 0)
 
 
-def effect_watcher(study: Study, done: Callable[[list[Arrays]], None]) -> Watcher:
+def effect_watcher(study: Study, done: Callable[[Iterator[Totals]], None]) -> Watcher:
     """Hands `done` what `measure_effect` would give by horizon, for the recipe that is written."""
     watch = partial(_watch, central_interval(study.levels))
-    return Watcher(watch, len(study.levels) > 0, lambda sums: done(_stages(study.add_up(sums))))
-
-
-def _stages(totals: Arrays) -> list[Arrays]:
-    count = totals["n"].shape[2]
-    return [{name: values[:, :, at] for name, values in totals.items()} for at in range(count)]
+    return Watcher(watch, len(study.levels) > 0, lambda sums: done(study.add_up(sums)))
 
 
 def _watch(interval: Interval, panel: Panel) -> Callable[[Forecasts, Forecasts], Arrays]:
@@ -144,8 +139,11 @@ def _measurer(
     return measure
 
 
-def compare(before: Arrays, after: Arrays) -> Arrays:
-    """The columns that set two stages of `measure_effect` side by side."""
+def compare(totals: Arrays, recipe: int = 0) -> Arrays:
+    """The columns that set one recipe of `measure_effect` beside the raw forecasts."""
+    before, after = (
+        {name: own[:, :, at] for name, own in totals.items()} for at in (0, recipe + 1)
+    )
     stages = {"before": headline(before), "after": headline(after)}
     for figures, sums in zip(stages.values(), (before, after)):
         nothing = np.zeros_like(sums["n"])

@@ -1,25 +1,21 @@
 """`multiplicity`: how the tied models disagree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, partial
-from itertools import chain
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import (
-    group_column,
-    long_table,
-    make_result,
-    open_study,
-)
+from fmx.analyses.common import grouped_table, make_result, open_study
 from fmx.analyses.multiplicity.bounds import bounds_table
 from fmx.analyses.multiplicity.decisions import decide, decisions_table, typical_decisions
 from fmx.analyses.multiplicity.disagreement import Disagreement
 from fmx.analyses.multiplicity.excerpts import trajectories_table
-from fmx.analyses.multiplicity.proxy import proxy_table
+from fmx.analyses.multiplicity.origins import farthest_origin, origin_frames
+from fmx.analyses.multiplicity.proxy import proxy_frames
 from fmx.analyses.multiplicity.statistics import statistics, typical_statistics
 from fmx.analyses.rashomon.membership import (
     Membership,
@@ -29,13 +25,14 @@ from fmx.analyses.rashomon.membership import (
     within_band,
 )
 from fmx.archive.study import Study
-from fmx.arrays import Ints, Mask
+from fmx.arrays import Mask
 from fmx.errors import InputError
 from fmx.measures.distance_names import DISTANCES, TRAJECTORIES
 from fmx.options import share
 from fmx.result import Result, Tables
 from fmx.wording import one_of
 
+Frames = Iterable[pl.DataFrame]
 Names = str | Sequence[str] | None
 _ABSENT = {
     "forecast": "no window is forecast in full by every member",
@@ -103,35 +100,32 @@ def multiplicity_result(study: Study, membership: Membership | None, criteria: C
 
     found = compare(study.kept if membership is None else membership.members)
 
-    def needing_truths(name: str, table: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+    def needing_truths(name: str, frames: Callable[[], Frames]) -> Frames:
         study.require_truths(f"The {name} table")
-        return table()
+        return frames()
 
-    def named(table: Callable[[], pl.DataFrame]) -> Callable[[], pl.DataFrame]:
-        return lambda: _by_series(study, table())
+    def table(frames: Callable[..., Frames], *arguments: Any) -> Callable[[], pl.LazyFrame]:
+        return lambda: grouped_table(study, frames(*arguments))
 
     def typical() -> dict[str, Any]:
         """What the summary says, in the median series under --per-series."""
-        rows = _checked(found, kinds, typical_statistics(found, kinds))
-        first = _origins(found, farthest=True).drop_nulls(["model_a", found.distances[0]])
+        [rows] = _checked(found, kinds, [typical_statistics(found, kinds)])
         return {
             "statistics": rows,
             "decisions": typical_decisions(found, decided()),
-            "look_first": first,
+            "look_first": farthest_origin(found),
         }
 
-    origins = named(partial(_origins, found))
     decided = cache(partial(decide, found, best_mase))
-    sweep = partial(_sweep, found, membership, compare, kinds)
     tables: Tables = {
-        "statistics": named(lambda: _checked(found, kinds, statistics(found, kinds))),
-        "decisions": named(lambda: decisions_table(decided())),
-        "pairs": partial(_pairs, found, kinds),
-        "origins": origins,
-        "proxy": named(partial(proxy_table, found, kinds)),
-        "bounds": named(partial(needing_truths, "bounds", partial(bounds_table, found))),
-        "sweep": named(partial(needing_truths, "sweep", sweep)),
-        "trajectories": lambda: trajectories_table(found, origins()),
+        "statistics": table(lambda: _checked(found, kinds, statistics(found, kinds))),
+        "decisions": table(lambda: [decisions_table(decided())]),
+        "pairs": table(_pairs, found, kinds),
+        "origins": table(origin_frames, found),
+        "proxy": table(proxy_frames, found, kinds),
+        "bounds": table(needing_truths, "bounds", lambda: [bounds_table(found)]),
+        "sweep": table(needing_truths, "sweep", partial(_sweep, found, membership, compare, kinds)),
+        "trajectories": partial(trajectories_table, found),
     }
     return make_result(
         "multiplicity",
@@ -152,64 +146,25 @@ def _chosen(option: str, given: Names, known: Sequence[str]) -> list[str]:
     return [name for name in known if name in names]
 
 
-def _by_series(study: Study, table: pl.DataFrame) -> pl.DataFrame:
-    """Order a table by its `group` column, and put the series' names in its place."""
-    rows = table if table["group"].is_sorted() else table.sort("group", maintain_order=True)
-    named = {} if "series" in rows.columns else group_column(study, rows["group"].to_numpy())
-    return rows.select(*(values.alias(name) for name, values in named.items()), pl.exclude("group"))
-
-
-def _checked(found: Disagreement, kinds: list[str], rows: pl.DataFrame) -> pl.DataFrame:
+def _checked(found: Disagreement, kinds: list[str], frames: Frames) -> Frames:
     """Refuse statistics without rows, and note the trajectories that they lack."""
-    if rows.is_empty():
+    present: set[str | None] = set()
+    for rows in frames:
+        present.update(rows["trajectory"].unique())
+        yield rows
+    if not present:
         raise InputError(
             "The members share no measuring cell in a series with a scale. Raise --min-coverage."
         )
     for kind in kinds:
-        if not (rows["trajectory"] == kind).any() and (kind != "error" or found.study.has_truths):
+        if kind not in present and (kind != "error" or found.study.has_truths):
             found.study.notes.append(f"No {kind} trajectories: {_ABSENT[kind]}.")
-    return rows
 
 
-def _pairs(found: Disagreement, kinds: list[str]) -> pl.LazyFrame:
-    study = found.study
-    schema = {"group": pl.Int64} | dict.fromkeys(
-        ("trajectory", "distance", "model_a", "model_b"), pl.String
-    )
-    none = pl.DataFrame(schema=schema | {"mean": pl.Float64, "share": pl.Float64})
-    frames = (found.pairs(kind, tally) for kind in kinds for tally in found.tallies(kind))
-    table = long_table(study, (_by_series(study, rows) for rows in chain([none], frames)))
-    return table.sort("series", maintain_order=True) if study.options.per_series else table
-
-
-def _origins(found: Disagreement, farthest: bool = False) -> pl.DataFrame:
-    """Ranked by the first of the chosen distances, whose farthest pair is named.
-
-    With `farthest`, only the first of all among the groups with ties.
-    """
-    archive, per_series = found.study.archive, found.study.options.per_series
-    schema: dict[str, Any] = {"series": pl.Int32, "origin": pl.Int64}
-    schema |= dict.fromkeys(("pair", "lead", *DISTANCES), pl.Float64)
-
-    def groups(rows: pl.DataFrame) -> Ints:
-        return rows["series"].to_numpy() * np.int64(per_series)
-
-    def first(rows: pl.DataFrame) -> pl.DataFrame:
-        lead = np.where(found.tied[groups(rows)], rows["lead"].to_numpy(), -1)
-        return rows.slice(int(lead.argmax()) if len(lead) else 0, 1)
-
-    frames = (tally.origins for tally in found.tallies("forecast") if tally.origins is not None)
-    rows = pl.concat([pl.DataFrame(schema=schema), *(map(first, frames) if farthest else frames)])
-    rows = first(rows) if farthest else rows
-    rows = rows.with_columns(group=groups(rows))
-    rows = rows.sort("group", "lead", descending=[False, True], maintain_order=True)
-    return rows.select(
-        "group",
-        *found.distances,
-        series=archive.series.gather(rows["series"]),
-        origin=archive.times(rows["origin"].to_numpy()),
-        **found.pair_names(groups(rows), rows["pair"].cast(pl.Int64).to_numpy()),
-    ).select("group", "series", "origin", "model_a", "model_b", *found.distances)
+def _pairs(found: Disagreement, kinds: list[str]) -> Frames:
+    texts = dict.fromkeys(("trajectory", "distance", "model_a", "model_b"), pl.String)
+    yield pl.DataFrame(schema={"group": pl.Int64, **texts, "mean": pl.Float64, "share": pl.Float64})
+    yield from (found.pairs(kind, tally) for kind in kinds for tally in found.tallies(kind))
 
 
 def _sweep(
@@ -217,17 +172,21 @@ def _sweep(
     membership: Membership | None,
     compare: Callable[[Mask], Disagreement],
     kinds: list[str],
-) -> pl.DataFrame:
+) -> Frames:
     assert membership is not None
     options = found.study.options
-    frames, previous, rows = [], None, pl.DataFrame()
-    for eps in membership.sweep(options.eps, options.absolute):
-        members = within_band(membership.losses.selection, eps, options.absolute)
-        if previous is None or (members != previous).any():
-            same = (members == found.members).all()
-            rows = statistics(found if same else compare(members), kinds)
+
+    def members_at(eps: float) -> Mask:
+        return within_band(membership.losses.selection, eps, options.absolute)
+
+    tolerances = membership.sweep(options.eps, options.absolute)
+    for _, run in groupby(tolerances, key=lambda eps: members_at(eps).tobytes()):
+        alike = list(run)
+        members = members_at(alike[0])
+        sizes = pl.Series("members", members.sum(0))
+        for rows in statistics(
+            found if (members == found.members).all() else compare(members), kinds
+        ):
             rows = rows.filter(pl.col("level") != "horizon")
-        sizes = pl.Series("members", members.sum(0)[rows["group"].to_numpy()])
-        frames.append(rows.select(pl.lit(eps).alias("eps"), sizes, pl.exclude("horizon")))
-        previous = members
-    return pl.concat(frames)
+            rows = rows.select(sizes.gather(rows["group"]), pl.exclude("horizon"))
+            yield from (rows.select(pl.lit(eps).alias("eps"), pl.all()) for eps in alike)

@@ -1,5 +1,6 @@
 """One set of members, and the passes that compare them pair by pair."""
 
+from collections import deque
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import groupby
@@ -36,8 +37,7 @@ class Disagreement:
         self.tau = tau
         """(group,): NaN without truths."""
         self.thresholds = np.where(np.isin(DISTANCES, SCALED), tau[:, None], tau_shape)
-        self.pointwise: list[Held[Tally]] = []
-        """The gaps over all horizons, once a pass has added them up."""
+        self._pointwise: list[Held[Tally]] = []
         self._tallies: dict[str, list[Held[Tally]]] = {}
 
     @cached_property
@@ -52,9 +52,7 @@ class Disagreement:
             found = over_trajectories(
                 self.study, self.compared, kind, work, f"Comparing {kind} trajectories"
             )
-            self._tallies[kind] = [
-                self.study.archive.store.hold(t, 2 * t.totals.nbytes) for t in found
-            ]
+            self._tallies[kind] = [self.study.archive.store.hold(t, t.size) for t in found]
         return (held.get() for held in self._tallies[kind])
 
     def gap_tallies(self, known: bool = False) -> Iterator[tuple[Ints, Tally]]:
@@ -82,6 +80,24 @@ class Disagreement:
         for n, run in groupby(zip(order, outputs), key=lambda output: output[0][0]):
             for tally in merged(tally for _, tally in run):
                 yield chunks[n], tally
+
+    def gaps(self) -> Iterator[tuple[Ints | None, Tally]]:
+        """As `gap_tallies`, with each run of groups followed by its sum over all horizons."""
+        pointwise = []
+        for _, run in groupby(self.gap_tallies(), key=lambda item: item[1].groups[0]):
+            pooled: list[Tally] = []
+            for horizons, tally in run:
+                yield horizons, tally
+                pooled = list(merged([*pooled, tally.pooled()]))
+            pointwise.append(self.study.archive.store.hold(pooled[0], pooled[0].size))
+            yield None, pooled[0]
+        self._pointwise = pointwise
+
+    def pointwise(self) -> Iterator[Tally]:
+        """The gaps over all horizons, which are kept from the last pass."""
+        if not self._pointwise:
+            deque(self.gaps(), maxlen=0)
+        return (held.get() for held in self._pointwise)
 
     def pair_names(self, groups: Ints, pair: Ints) -> dict[str, pl.Series]:
         """`model_a` and `model_b` for pair numbers; null in a group of one."""

@@ -1,6 +1,7 @@
 """Small pieces of the raw forecasts, in the data's own units and dates, for pictures."""
 
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import polars as pl
 
 from fmx.analyses.common import model_names
 from fmx.analyses.multiplicity.disagreement import Disagreement
+from fmx.analyses.multiplicity.origins import origin_frames
+from fmx.analyses.multiplicity.tallies import TOP_ORIGINS
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
 from fmx.arrays import Floats, Ints
@@ -53,7 +56,7 @@ def evenly(total: int, most: int) -> Ints:
     return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)
 
 
-def trajectories_table(found: Disagreement, origins: pl.DataFrame) -> pl.DataFrame:
+def trajectories_table(found: Disagreement) -> pl.DataFrame:
     """The members' forecasts at the origins where they disagree most, with truths and history.
 
     Rows without a model are truths. `members` and `steps` say how many there were to draw from.
@@ -63,14 +66,10 @@ def trajectories_table(found: Disagreement, origins: pl.DataFrame) -> pl.DataFra
     most = int(np.clip(MOST_VALUES // (MOST_ORIGINS * steps), FEWEST_MEMBERS, MOST_MEMBERS))
     lines = min(most, int(found.members.sum(0).max()))
     wanted = int(np.clip(MOST_VALUES // (lines * steps), 1, MOST_ORIGINS))
+    origins = reduce(partial(_farthest, found.distances[0]), origin_frames(found))
     # Neighbouring origins tell one story, so the other series get their turn.
     a_series = max(3, -(-wanted // max(1, origins["series"].n_unique())))
-    lead = pl.col(found.distances[0]).fill_nan(None)  # Polars sorts NaN above every number.
-    top = (
-        origins.sort(lead, descending=True, nulls_last=True, maintain_order=True)
-        .filter(pl.int_range(pl.len()).over("series") < a_series)
-        .head(wanted)
-    )
+    top = origins.filter(pl.int_range(pl.len()).over("series") < a_series).head(wanted)
     time = origins.schema["origin"]
     schema: dict[str, Any] = {"series": pl.String, "origin": time, "model": pl.String}
     schema |= {"horizon": pl.Int64, "time": time}
@@ -84,6 +83,12 @@ def trajectories_table(found: Disagreement, origins: pl.DataFrame) -> pl.DataFra
             rows.with_columns(series=pl.lit(row["series"]), origin=pl.lit(origin).cast(time))
         )
     return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _farthest(distance: str, *frames: pl.DataFrame) -> pl.DataFrame:
+    lead = pl.col(distance).fill_nan(None)  # Polars sorts NaN above every number.
+    rows = pl.concat(frames).sort(lead, descending=True, nulls_last=True, maintain_order=True)
+    return rows.head(TOP_ORIGINS)
 
 
 def _trajectories(

@@ -1,6 +1,6 @@
 """`multiplicity`'s `proxy` table: does the pointwise gap stand in for each distance?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -41,12 +41,14 @@ class _Count:
         self.rows += other.rows
 
 
-def proxy_table(found: Disagreement, kinds: list[str]) -> pl.DataFrame:
+def proxy_frames(found: Disagreement, kinds: list[str]) -> Iterator[pl.DataFrame]:
     study = found.study
-    mase = finished(study.totals(_horizon_terms, "Scoring horizons")["mase"])
-    best = np.fmin.reduce(np.where(found.members[..., None], mase, np.nan), 0)
+    best = np.empty((study.groups, len(study.archive.horizons)))
+    for groups, terms in study.by_groups(_horizon_terms, "Scoring horizons"):
+        mase = np.where(found.members[:, groups, None], finished(terms["mase"]), np.nan)
+        best[groups] = np.fmin.reduce(mase, 0)
     sizes = found.members.sum(0)
-    tables = [pl.DataFrame(schema=_SCHEMA)]
+    yield pl.DataFrame(schema=_SCHEMA)
     for kind in kinds:
         population = np.zeros(study.groups)
         for part in over_trajectories(study, found.compared, kind, _count, "Counting trajectories"):
@@ -60,8 +62,7 @@ def proxy_table(found: Disagreement, kinds: list[str]) -> pl.DataFrame:
             study, found.compared, kind, work, f"Sampling {kind} pairs"
         ):
             if samples.frames:
-                tables += _correlations(pl.concat(samples.frames), kind, found.distances)
-    return pl.concat(tables)
+                yield pl.concat(_correlations(pl.concat(samples.frames), kind, found.distances))
 
 
 def _horizon_terms(panel: Panel) -> Callable[[Forecasts], Arrays]:

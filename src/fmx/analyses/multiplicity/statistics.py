@@ -1,7 +1,6 @@
 """The four statistics of disagreement, at the pointwise, horizon and temporal levels."""
 
 import heapq
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -12,7 +11,6 @@ import polars as pl
 
 from fmx.analyses.multiplicity.disagreement import Disagreement, rounded
 from fmx.analyses.multiplicity.tallies import Tally
-from fmx.analyses.trajectories import merged
 from fmx.arrays import Floats, Ints, ratio
 from fmx.measures.distance_names import DISTANCES, TRAJECTORIES
 
@@ -61,21 +59,11 @@ class _Part:
         return {name: np.broadcast_to(own, cases.shape)[cases] for name, own in columns.items()}
 
 
-def _gap_parts(found: Disagreement) -> Iterator[_Part]:
-    """Each run of groups by horizon, and then pointwise."""
-    pointwise = []
-    for _, run in groupby(found.gap_tallies(), key=lambda item: item[1].groups[0]):
-        pooled: list[Tally] = []
-        for horizons, tally in run:
-            yield _Part(_HORIZON, tally, found.tau[tally.groups, None], horizons)
-            pooled = list(merged([*pooled, tally.pooled()]))
-        pointwise.append(found.study.archive.store.hold(pooled[0], 2 * pooled[0].totals.nbytes))
-        yield _pointwise_part(found, pooled[0])
-    found.pointwise = pointwise
-
-
-def _pointwise_part(found: Disagreement, tally: Tally) -> _Part:
-    return _Part(_POINTWISE, tally, found.tau[tally.groups, None], np.zeros(1, np.int64))
+def _gap_part(found: Disagreement, horizons: Ints | None, tally: Tally) -> _Part:
+    tau = found.tau[tally.groups, None]
+    if horizons is None:
+        return _Part(_POINTWISE, tally, tau, np.zeros(1, np.int64))
+    return _Part(_HORIZON, tally, tau, horizons)
 
 
 def _temporal_parts(found: Disagreement, kind: str) -> Iterator[_Part]:
@@ -85,17 +73,17 @@ def _temporal_parts(found: Disagreement, kind: str) -> Iterator[_Part]:
         yield _Part(section, chosen, found.thresholds[tally.groups], np.arange(len(DISTANCES)))
 
 
-def statistics(found: Disagreement, kinds: list[str]) -> pl.DataFrame:
-    """Rows in their final order, with a `group` column. They are made a panel at a time."""
+def statistics(found: Disagreement, kinds: list[str]) -> Iterator[pl.DataFrame]:
+    """Rows in their final order, with a `group` column, a panel at a time."""
     firsts = [compared.panel.groups.start for compared in found.compared]
 
     def panel_of(part: _Part) -> int:
         return int(np.searchsorted(firsts, part.tally.groups[0], "right"))
 
-    streams = [_gap_parts(found), *(_temporal_parts(found, kind) for kind in kinds)]
+    gaps = (_gap_part(found, *item) for item in found.gaps())
+    streams = [gaps, *(_temporal_parts(found, kind) for kind in kinds)]
     by_panel = groupby(heapq.merge(*streams, key=panel_of), key=panel_of)
-    frames = [_frame(found, [(p.section, p.rows()) for p in parts]) for _, parts in by_panel]
-    return pl.concat(frames)
+    return (_frame(found, [(p.section, p.rows()) for p in parts]) for _, parts in by_panel)
 
 
 def _frame(found: Disagreement, sections: list[tuple[int, dict[str, Any]]]) -> pl.DataFrame:
@@ -119,9 +107,7 @@ def typical_statistics(found: Disagreement, kinds: list[str]) -> pl.DataFrame:
 
     The pointwise level comes first, with no trajectory. Levels without a case are left out.
     """
-    if not found.pointwise:
-        deque(_gap_parts(found), maxlen=0)
-    pointwise = (_pointwise_part(found, held.get()) for held in found.pointwise)
+    pointwise = (_gap_part(found, None, tally) for tally in found.pointwise())
     rows = []
     for kind in (None, *kinds):
         figures = (_Part.range, _Part.diameter, *[_Part.ambiguity] * (not kind))

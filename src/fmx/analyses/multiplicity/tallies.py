@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from fmx.analyses.trajectories import PAIR_TABLE, Batch, Compared
+from fmx.archive.block import size_of
 from fmx.archive.catalog import BLOCK_VALUES
 from fmx.arrays import Floats, Ints
+from fmx.frames import frame_bytes
 from fmx.measures.distance_names import DISTANCES
 from fmx.measures.distances import compare
 from fmx.measures.gaps import compare_cells
@@ -43,6 +45,13 @@ class Tally:
         if self.origins is not None and other.origins is not None:
             both = pl.concat([self.origins, other.origins])
             self.origins = both.sort("lead", descending=True, maintain_order=True).head(self.most)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return size_of(*vars(self).values()) + (
+            0 if self.origins is None else frame_bytes(self.origins)
+        )
 
     def pooled(self) -> "Tally":
         """The last axis summed away."""

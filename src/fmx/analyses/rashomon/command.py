@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import group_column, make_result, model_names, model_table, open_study
+from fmx.analyses.common import (
+    group_column,
+    long_table,
+    make_result,
+    model_names,
+    model_table,
+    open_study,
+)
 from fmx.analyses.rashomon.membership import Membership, find_members, set_facts, within_band
 from fmx.analyses.rashomon.pairs import pairs_table, skill_table
 from fmx.analyses.scoring import Scoring, finished
@@ -60,19 +67,22 @@ def _models(study: Study, membership: Membership) -> pl.DataFrame:
     return table.with_columns(rank=rank.over("series") if study.options.per_series else rank)
 
 
-def _horizons(study: Study, membership: Membership) -> pl.DataFrame:
+def _horizons(study: Study, membership: Membership) -> pl.LazyFrame:
     scoring = membership.scoring
     _note_band(study, "horizons")
-    terms = study.totals(partial(_horizon_terms, scoring), "Scoring horizons", scoring.quantiles)
-    loss = np.where(study.kept[..., None], finished(terms["loss"]), np.nan)
+    terms = study.by_groups(partial(_horizon_terms, scoring), "Scoring horizons", scoring.quantiles)
+    return long_table(study, (_horizon_rows(study, *part) for part in terms))
+
+
+def _horizon_rows(study: Study, groups: slice, terms: Arrays) -> pl.DataFrame:
+    loss = np.where(study.kept[:, groups, None], finished(terms["loss"]), np.nan)
     member = within_band(loss, study.options.eps, study.options.absolute)
-    model, group, horizon = np.nonzero(~np.isnan(loss))
-    order = np.lexsort((model, loss[model, group, horizon], horizon, group))
-    at = model[order], group[order], horizon[order]
-    columns = {"horizon": study.archive.horizons[at[2]], "model": model_names(study, at[0])}
-    return pl.DataFrame(
-        group_column(study, at[1]) | columns | {"loss": loss[at], "member": member[at]}
-    )
+    best_first = np.argsort(loss, 0, kind="stable").transpose(1, 2, 0)
+    group, horizon, rank = np.nonzero(np.arange(len(loss)) < (~np.isnan(loss)).sum(0)[..., None])
+    at = best_first[group, horizon, rank], group, horizon
+    keys = group_column(study, group + groups.start)
+    labels = {"horizon": study.archive.horizons[horizon], "model": model_names(study, at[0])}
+    return pl.DataFrame(keys | labels | {"loss": loss[at], "member": member[at]})
 
 
 def _note_band(study: Study, table: str) -> None:

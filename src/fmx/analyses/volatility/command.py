@@ -1,6 +1,6 @@
 """`volatility`: how much forecasts are revised, and how much of that does harm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -28,7 +28,7 @@ from fmx.analyses.volatility.sums import (
     steadiest_first,
 )
 from fmx.archive.panel import Forecasts, Panel
-from fmx.archive.study import Arrays, Study
+from fmx.archive.study import Arrays, Study, Totals, Work, joined
 from fmx.arrays import Ints, ratio
 from fmx.measures.revisions import Moves, autocorrelation, flip_flop, lag_moments, total
 from fmx.result import Result, Tables
@@ -65,13 +65,14 @@ def volatility_result(study: Study) -> Result:
     return make_result("volatility", study, tables, uses=STUDY_OPTIONS, facts=facts)
 
 
-def measure_volatility(study: Study, brief: bool = False) -> Arrays:
-    """The columns of the `models` table, each (model, group). NaN where there is no revision.
+def measure_volatility(study: Study) -> Arrays:
+    """The columns of the `models` table, each (model, group). NaN where there is no revision."""
+    return joined([figures for _, figures in _measured(study, _sums, "revisions")], axis=1)
 
-    `brief` leaves out RMSSC and flip-flop, which the summary does not show.
-    """
-    quantiles = bool(len(scored_levels(study)))
-    return _figures(study.totals(partial(_sums, brief=brief), "Measuring revisions", quantiles))
+
+def _measured(study: Study, work: Work, what: str) -> Iterator[Totals]:
+    found = study.by_groups(work, f"Measuring {what}", bool(len(scored_levels(study))))
+    return ((groups, _figures(sums)) for groups, sums in found)
 
 
 def _sums(
@@ -157,24 +158,26 @@ def _figures(sums: Arrays) -> Arrays:
 
 
 def _models(study: Study, brief: bool = False) -> pl.DataFrame:
-    figures = measure_volatility(study, brief)
-    return model_table(study, figures, best_first=steadiest_first(figures))
+    """`brief` leaves out RMSSC and flip-flop, which the summary does not show."""
+    return pl.concat(
+        model_table(study, figures, best_first=steadiest_first(figures), groups=groups)
+        for groups, figures in _measured(study, partial(_sums, brief=brief), "revisions")
+    )
 
 
-def _horizons(study: Study) -> pl.DataFrame:
-    work = partial(_sums, by_horizon=True)
-    sums = study.totals(work, "Measuring horizons", bool(len(study.levels)))
-    return spread_table(study, "horizon", study.archive.horizons, _figures(sums))
+def _horizons(study: Study) -> pl.LazyFrame:
+    figures = _measured(study, partial(_sums, by_horizon=True), "horizons")
+    return spread_table(study, "horizon", study.archive.horizons, figures)
 
 
-def _quantiles(study: Study) -> pl.DataFrame:
+def _quantiles(study: Study) -> pl.LazyFrame:
     if len(study.levels):
-        sums = study.totals(_level_sums, "Measuring quantiles", True)
-    else:
-        study.notes.append("The quantiles table is empty: the models share no quantile level.")
-        names = ("n", "change", "excess", "overshoot", "loss", "truth", "revised_truth")
-        sums = dict.fromkeys(names, np.zeros((*study.kept.shape, 0)))
-    return spread_table(study, "quantile", study.levels, _figures(sums))
+        figures = _measured(study, _level_sums, "quantiles")
+        return spread_table(study, "quantile", study.levels, figures)
+    study.notes.append("The quantiles table is empty: the models share no quantile level.")
+    names = ("n", "change", "excess", "overshoot", "loss", "truth", "revised_truth")
+    nothing = _figures(dict.fromkeys(names, np.zeros((*study.kept.shape, 0))))
+    return spread_table(study, "quantile", study.levels, [(slice(0, study.groups), nothing)])
 
 
 def _level_sums(panel: Panel) -> Callable[[Forecasts], Arrays]:

@@ -1,14 +1,16 @@
 """The sums behind `volatility` and `ensemble`, and the figures that they give."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import group_column, model_names
+from fmx.analyses.common import group_column, long_table, model_names
 from fmx.archive.panel import Forecasts, Panel
-from fmx.archive.study import Arrays, Study
+from fmx.archive.study import Arrays, Study, Totals
 from fmx.arrays import Floats, Mask, ratio
 from fmx.errors import InputError
 from fmx.measures.losses import pinball
@@ -176,9 +178,15 @@ def steadiest_first(figures: Arrays) -> Floats:
     return np.where(np.isnan(sev), figures["sfpc"], sev)
 
 
-def spread_table(study: Study, axis: str, labels: Any, columns: Arrays) -> pl.DataFrame:
+def spread_table(study: Study, axis: str, labels: Any, figures: Iterable[Totals]) -> pl.LazyFrame:
     """A row for each kept model, group and label with a figure, from (model, group, label)."""
-    figures = [~np.isnan(values) for values in columns.values() if values.dtype.kind == "f"]
-    group, model, at = np.nonzero((np.any(figures, 0) & study.kept[..., None]).swapaxes(0, 1))
-    keys = group_column(study, group) | {"model": model_names(study, model), axis: labels[at]}
-    return pl.DataFrame(keys | {name: values[model, group, at] for name, values in columns.items()})
+
+    def rows(groups: slice, columns: Arrays) -> pl.DataFrame:
+        known = [~np.isnan(values) for values in columns.values() if values.dtype.kind == "f"]
+        shown = np.any(known, 0) & study.kept[:, groups, None]
+        group, model, at = np.nonzero(shown.swapaxes(0, 1))
+        keys = group_column(study, group + groups.start)
+        keys |= {"model": model_names(study, model), axis: labels[at]}
+        return pl.DataFrame(keys | {name: own[model, group, at] for name, own in columns.items()})
+
+    return long_table(study, starmap(rows, figures))
