@@ -32,6 +32,8 @@ class Runner:
         # Faulting numpy's temporaries in afresh for every chunk would double a pass's time.
         np.empty(1 << 24, np.uint8)
         self._progress = progress
+        # One pool for all steps, even those that overlap: each thread keeps the memory it has used.
+        self._pool = ThreadPoolExecutor(self.workers)
         self._client = None
         if scheduler:
             self._client = _connect(scheduler)
@@ -50,7 +52,7 @@ class Runner:
     ) -> Iterator[Output]:
         """Only a few items are in flight at once, so memory does not grow with their number.
 
-        A `total` of 0 reports no progress.
+        A `total` of 0 reports no progress. `work` must not itself call this.
         """
         if total is None:
             items = list(items)
@@ -96,8 +98,7 @@ class Runner:
     @contextmanager
     def _submitter(self, work: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
         if self._client is None:
-            with ThreadPoolExecutor(self.workers) as pool:
-                yield lambda item: pool.submit(work, item)
+            yield lambda item: self._pool.submit(work, item)
             return
         from distributed.comm import CommClosedError
         from distributed.scheduler import KilledWorker

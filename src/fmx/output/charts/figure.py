@@ -192,4 +192,11 @@ def over_series(rows: pl.LazyFrame, keys: list[str], *values: str) -> pl.DataFra
     """Columns of a table as they are, or under --per-series their medians over the series."""
     if "series" not in rows.collect_schema():
         return rows.select(*keys, *values).collect()
-    return rows.group_by(keys, maintain_order=True).agg(pl.col(*values).median()).collect()
+    parts = [rows]
+    if len(keys) > 1:  # Such tables are long, and a median needs all its rows in memory at once.
+        firsts = rows.select(pl.col(keys[0]).unique(maintain_order=True)).collect().to_series()
+        parts = [rows.filter(pl.col(keys[0]) == first) for first in firsts] or parts
+    medians = pl.col(*values).median()
+    return pl.concat(
+        part.group_by(keys, maintain_order=True).agg(medians).collect() for part in parts
+    )
