@@ -69,12 +69,21 @@ class Catalog:
     def variants(self) -> int:
         return self.first_sample + len(self.samples)
 
-    def variant_of(self, levels: Floats) -> Ints:
+    def variant_of(self, levels: Floats) -> Integers:
         """NaN is a point forecast."""
-        known = np.array([MEDIAN, MEAN, *self.levels, np.nan])
-        variants = [MEDIAN_OUTPUT, MEAN_OUTPUT, *range(FIRST_LEVEL, self.first_sample), POINT]
-        order = known.argsort()
-        return np.take(variants, order)[np.searchsorted(known[order] + 1e-7, levels)]
+        return self._variants.take(_millionths(levels))
+
+    @cached_property
+    def _variants(self) -> Integers:
+        places = _millionths(np.array([MEDIAN, MEAN, *self.levels, np.nan]))
+        variants = np.zeros(places.max() + 1, np.min_scalar_type(self.first_sample))
+        variants[places] = [
+            MEDIAN_OUTPUT,
+            MEAN_OUTPUT,
+            *range(FIRST_LEVEL, self.first_sample),
+            POINT,
+        ]
+        return variants
 
     def describe(self, variant: int) -> str:
         if variant < FIRST_LEVEL:
@@ -82,6 +91,14 @@ class Catalog:
         if variant < self.first_sample:
             return f"{self.levels[variant - FIRST_LEVEL]:g} quantiles"
         return "values of one sample"
+
+
+def _millionths(levels: Floats) -> Ints:
+    """Levels have six decimals. They are counted from MEAN, the lowest, and NaN comes after 1."""
+    places = np.fmin(levels, 1.000001)
+    places *= 1e6
+    places += 0.5 - 1e6 * MEAN
+    return places.astype(np.int64)
 
 
 def plan_blocks(sizes: Ints) -> Ints:

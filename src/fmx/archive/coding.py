@@ -74,7 +74,7 @@ def _with_codes(frame: pl.DataFrame, runs: Names, catalog: Catalog, known: bool)
     series = lookups["series"].of_known(names) if known else lookups["series"].of_any(names)
     coded = {
         "series": runs["series"].by_row(series),
-        "block": runs["series"].by_row(catalog.block_of[series]),
+        "block": runs["series"].by_row(catalog.block_of.take(series)),
     }
     if _ROW_KEYS & {*frame.columns, *runs}:
         narrow = np.min_scalar_type(len(catalog.models) * catalog.variants)

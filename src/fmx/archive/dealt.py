@@ -52,9 +52,8 @@ class Dealt:
         for name, values in zip(columns, stored):
             rows[name] = values
         order = np.argsort(block, kind="stable")
-        rows = (
-            rows.view(f"V{rows.itemsize}").take(order).view(rows.dtype)
-        )  # Whole rows move faster.
+        as_bytes = rows.view(f"V{rows.itemsize}")  # Whole rows move faster than their fields.
+        rows = as_bytes.take(order).view(rows.dtype)
         types = tuple(values.dtype for values in columns.values())
         packed = Packed(
             Records(store, rows), types, np.array(lows), np.array(units), tuple(by_column.items())

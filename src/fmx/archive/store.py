@@ -140,7 +140,7 @@ class Records:
         start, stop = start * self.dtype.itemsize, stop * self.dtype.itemsize
         if isinstance(self._data, np.ndarray):
             return self._data[start:stop].data
-        with open(self._data.path, "rb") as file:
+        with open(self._data.path, "rb", buffering=0) as file:
             file.seek(start)
             return file.read(stop - start)
 

@@ -51,7 +51,7 @@ def sign_flips(count: int, seed: int, draws: int = DRAWS) -> Floats:
 def confidence_p_values(batches: Floats, flips: Floats) -> Floats:
     """Each model's p-value. The confidence set is the models with p >= the level.
 
-    batches (model, batch), flips (draw, batch) -> (model,).
+    batches (..., model, batch), flips (draw, batch) -> (..., model).
 
     For a pair's differences d, t = sum(d) / sqrt(sum(d^2)). A step drops the worse model of the
     pair with the largest t; its p-value is (1 + the draws whose largest |t| over the remaining
@@ -61,41 +61,46 @@ def confidence_p_values(batches: Floats, flips: Floats) -> Floats:
     back adds only its own pairs to each draw's maximum (Barde, "Large-scale model comparison with
     fast model confidence sets"). Time grows with models^2 x draws, and no pair's draws are kept.
     """
-    distinct, original = np.unique(batches, axis=0, return_inverse=True)
-    order, observed = _eliminate(distinct)
-    ranked = distinct[order]
-    steps = np.ones(len(ranked))
-    largest = np.zeros(len(flips))
-    for step in reversed(range(len(ranked) - 1)):
-        drawn = _unit_differences(ranked[step], ranked[step + 1 :]) @ flips.T
-        np.maximum(largest, np.abs(drawn, out=drawn).max(axis=0), out=largest)
-        reached = np.count_nonzero(largest >= observed[step] - SAME_STATISTIC)
-        steps[step] = (1 + reached) / (1 + len(flips))
-    return np.maximum.accumulate(steps)[np.argsort(order)][original]
+    groups = batches.reshape(-1, *batches.shape[-2:])
+    order, observed = _eliminate(groups)
+    ranked = np.take_along_axis(groups, order[..., None], 1)
+    steps = np.ones(order.shape)
+    largest = np.zeros((len(groups), len(flips)))
+    for step in reversed(range(order.shape[1] - 1)):
+        differences = _unit_differences(ranked[:, step], ranked[:, step + 1 :])
+        drawn = differences.reshape(-1, flips.shape[1]) @ flips.T
+        drawn = np.abs(drawn, out=drawn).reshape(len(groups), -1, len(flips))
+        np.maximum(largest, drawn.max(axis=1), out=largest)
+        reached = (largest >= observed[:, step, None] - SAME_STATISTIC).sum(axis=1)
+        steps[:, step] = (1 + reached) / (1 + len(flips))
+    p_values = np.empty(order.shape)
+    np.put_along_axis(p_values, order, np.maximum.accumulate(steps, axis=1), 1)
+    return p_values.reshape(batches.shape[:-1])
 
 
 def _unit_differences(model: Floats, others: Floats) -> Floats:
     """d / sqrt(sum(d^2)) against each other model; 0 where they differ by rounding alone."""
-    differences = model - others
-    norms = np.linalg.norm(differences, axis=1, keepdims=True)
-    norms[norms <= ROUNDING * np.linalg.norm(model)] = 0.0
+    differences = model[:, None] - others
+    norms = np.linalg.norm(differences, axis=2, keepdims=True)
+    norms[norms <= ROUNDING * np.linalg.norm(model, axis=1)[:, None, None]] = 0.0
     return ratio(differences, norms, 0.0)
 
 
 def _eliminate(batches: Floats) -> tuple[Ints, Floats]:
-    """The models in the order that they are dropped, and the statistic that drops each."""
-    worst_first = np.argsort(-batches.sum(axis=1), kind="stable")  # settles equal statistics
-    ranked = batches[worst_first]
-    statistics = np.array([_unit_differences(model, ranked).sum(axis=1) for model in ranked])
-    rivals = statistics.argmax(axis=1)
-    everyone = np.arange(len(ranked))
-    order, observed = np.empty_like(everyone), np.empty(len(ranked))
-    for step in everyone:
-        largest = statistics[everyone, rivals]
-        dropped = np.argmax(largest >= largest.max() - SAME_STATISTIC)
-        order[step], observed[step] = dropped, largest[dropped]
-        statistics[dropped] = statistics[:, dropped] = -np.inf
-        stale = rivals == dropped
-        stale[order[: step + 1]] = False
+    """Each group's models in the order that they are dropped, and the statistic that drops each."""
+    # This order settles equal statistics. Copies of a model are neighbours, and so leave together.
+    worst_first = np.lexsort((*np.moveaxis(batches, 2, 0)[::-1], -batches.sum(axis=2)))
+    ranked = np.take_along_axis(batches, worst_first[..., None], 1)
+    rows = [_unit_differences(model, ranked).sum(axis=2) for model in ranked.swapaxes(0, 1)]
+    statistics = np.stack(rows, axis=1)
+    rivals, left = statistics.argmax(axis=2), np.ones(worst_first.shape, bool)
+    group, order, observed = np.arange(len(ranked)), np.empty_like(rivals), np.empty(left.shape)
+    for step in range(order.shape[1]):
+        largest = np.take_along_axis(statistics, rivals[..., None], 2)[..., 0]
+        dropped = np.argmax(largest >= largest.max(1, keepdims=True) - SAME_STATISTIC, axis=1)
+        order[:, step], observed[:, step] = dropped, largest[group, dropped]
+        statistics[group, dropped] = statistics[group, :, dropped] = -np.inf
+        left[group, dropped] = False
+        stale = (rivals == dropped[:, None]) & left
         rivals[stale] = statistics[stale].argmax(axis=1)
-    return worst_first[order], observed
+    return np.take_along_axis(worst_first, order, 1), observed

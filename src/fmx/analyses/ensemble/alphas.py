@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import as_named, model_names
+from fmx.analyses.common import as_named, long_table, model_names
 from fmx.archive.study import Study
 from fmx.arrays import Floats
 from fmx.errors import InputError
@@ -14,20 +14,21 @@ from fmx.readers.saved import read_saved
 from fmx.wording import count, listing
 
 
-def alphas_table(study: Study, alphas: Floats) -> pl.DataFrame:
+def alphas_table(study: Study, alphas: Floats) -> pl.LazyFrame:
     """From (model, series or 1, horizon)."""
     archive = study.archive
     by_series = study.options.per_series or alphas.shape[1] > 1
     shape = (len(alphas), len(archive.series) if by_series else 1, len(archive.horizons))
-    series, model, horizon = np.nonzero(
-        np.broadcast_to(study.kept[..., None], shape).swapaxes(0, 1)
-    )
-    columns = {
-        "model": model_names(study, model),
-        "horizon": archive.horizons[horizon],
-        "alpha": np.broadcast_to(alphas, shape)[model, series, horizon],
-    }
-    return pl.DataFrame(({"series": archive.series.gather(series)} if by_series else {}) | columns)
+    kept, alphas = np.broadcast_to(study.kept[..., None], shape), np.broadcast_to(alphas, shape)
+
+    def rows(own: slice) -> pl.DataFrame:
+        series, model, horizon = np.nonzero(kept[:, own].swapaxes(0, 1))
+        keys = {"series": archive.series[own].gather(series)} if by_series else {}
+        labels = {"model": model_names(study, model), "horizon": archive.horizons[horizon]}
+        return pl.DataFrame(keys | labels | {"alpha": alphas[:, own][model, series, horizon]})
+
+    runs = [block.series for block in archive.blocks] if by_series else [slice(0, 1)]
+    return long_table(study, map(rows, runs))
 
 
 def read_alphas(study: Study, given: Any) -> Floats:

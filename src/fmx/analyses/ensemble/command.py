@@ -231,7 +231,7 @@ def _methods(study: Study, chosen: Recipe, window: int) -> pl.LazyFrame:
     return long_table(study, starmap(rows, measure_effect(study, recipes, by_horizon=False)))
 
 
-def _alphas(study: Study, recipe: Recipe) -> pl.DataFrame:
+def _alphas(study: Study, recipe: Recipe) -> pl.LazyFrame:
     if recipe.alphas is not None:
         return alphas_table(study, recipe.alphas)
     if recipe.method != "ewm":

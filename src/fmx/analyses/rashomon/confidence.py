@@ -1,5 +1,6 @@
 """`--rule mcs`: the model confidence set on a study's selection cells."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
@@ -14,6 +15,8 @@ from fmx.errors import InputError
 from fmx.measures import confidence
 from fmx.wording import count
 
+_MODELS_AT_ONCE = 512
+
 
 def set_p_values(study: Study, scoring: Scoring, scored: Mask) -> tuple[Floats, Mask]:
     """(model, group), NaN for a model that is not scored and for a series that is too short; and
@@ -27,12 +30,25 @@ def set_p_values(study: Study, scoring: Scoring, scored: Mask) -> tuple[Floats, 
     p_values = np.full(scored.shape, np.nan)
     origins, overlaps, batches = np.zeros((3, study.groups), np.int64)
     flips = cache(partial(confidence.sign_flips, seed=study.options.seed))
+    waiting: dict[tuple[int, ...], dict[int, Floats]] = defaultdict(dict)
+
+    def settle(shape: tuple[int, ...]) -> None:
+        """Groups with as many models and batches are tested together."""
+        own = waiting.pop(shape)
+        found = confidence.confidence_p_values(np.stack(list(own.values())), flips(shape[1]))
+        for group, values in zip(own, found):
+            p_values[scored[:, group], group] = values
+
     for group, losses, overlap in _observations(study, scoring):
         origins[group], overlaps[group] = losses.shape[1], overlap
         batches[group] = number = confidence.batch_count(losses.shape[1], overlap)
         if number >= fewest and (models := scored[:, group]).any():
             summed = confidence.batch_losses(losses[models], number)
-            p_values[models, group] = confidence.confidence_p_values(summed, flips(number))
+            waiting[summed.shape][group] = summed
+            if len(waiting[summed.shape]) * len(summed) >= _MODELS_AT_ONCE:
+                settle(summed.shape)
+    for shape in list(waiting):
+        settle(shape)
     _explain(study, np.asarray(scored.any(0)), origins, overlaps, batches)
     return p_values, batches < confidence.PLENTY_OF_BATCHES
 
