@@ -45,6 +45,14 @@ def test_agrees_with_naive_elimination_on_the_same_draws(seed, models, count):
     assert np.array_equal(confidence_p_values(batches, flips), naive_elimination(batches, flips))
 
 
+@given(seeds, st.integers(1, 6))
+def test_groups_tested_together_agree_with_naive_elimination_of_each(seed, models):
+    groups = uneven_losses(seed, 4 * models, 8).reshape(4, models, 8)
+    flips = sign_flips(8, seed, 300)
+    expected = [naive_elimination(batches, flips) for batches in groups]
+    assert np.array_equal(confidence_p_values(groups, flips), expected)
+
+
 @given(seeds)
 def test_order_units_and_copies_change_no_p_value(seed):
     losses = uneven_losses(seed, 7, 60)

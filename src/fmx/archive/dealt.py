@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fmx.archive.keys import Integers, compact
+from fmx.archive.keys import Integers, compact, starts
 from fmx.archive.store import Records, Store
 from fmx.arrays import Ints, batches
 
@@ -43,10 +43,10 @@ class Dealt:
 
     @staticmethod
     def of(
-        columns: Columns, block: Integers, starts: Ints, by_column: dict[str, int], store: Store
+        columns: Columns, block: Integers, firsts: Ints, by_column: dict[str, int], store: Store
     ) -> "Dealt":
-        """`starts` has each block's first series."""
-        within = columns["series"] - starts.astype(np.int32).take(block)
+        """`firsts` has each block's first series."""
+        within = columns["series"] - firsts.astype(np.int32).take(block)
         stored, lows, units = zip(*map(_narrowed, (columns | {"series": within}).values()))
         rows = np.empty(len(block), [(name, own.dtype) for name, own in zip(columns, stored)])
         for name, values in zip(columns, stored):
@@ -58,9 +58,9 @@ class Dealt:
         packed = Packed(
             Records(store, rows), types, np.array(lows), np.array(units), tuple(by_column.items())
         )
-        first = int(block[order[0]])
-        bounds = np.append(0, np.bincount(block)[first:].cumsum())
-        return Dealt(packed, first, bounds.astype(np.int32))
+        block = block.take(order)
+        bounds = np.append(starts(block, int(block[-1]))[block[0] :], len(block))
+        return Dealt(packed, int(block[0]), bounds.astype(np.int32))
 
     @property
     def blocks(self) -> slice:

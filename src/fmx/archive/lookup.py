@@ -7,6 +7,8 @@ import polars as pl
 
 from fmx.archive.keys import Integers
 
+_CACHED_BITS = 16
+
 
 class Lookup:
     """Hashes differ between builds of Polars, so make one where it is used."""
@@ -18,7 +20,8 @@ class Lookup:
         order = hashes.argsort()
         self._numbers = np.append(order, -1).astype(np.int32)
         self._hashes = np.append(hashes[order], np.uint64(2**64 - 1))
-        bits = len(names).bit_length() + 1
+        needed = len(names).bit_length() + 1
+        bits = max(needed, min(needed + 5, _CACHED_BITS))  # In a sparse table few share a bucket.
         self._shift = np.uint64(64 - bits)
         buckets = np.arange(1 << bits, dtype=np.uint64) << self._shift
         self._firsts = self._hashes.searchsorted(buckets).astype(np.int32)

@@ -3,8 +3,9 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,6 +35,7 @@ class Runner:
         self._progress = progress
         # One pool for all steps, even those that overlap: each thread keeps the memory it has used.
         self._pool = ThreadPoolExecutor(self.workers)
+        self._unfinished: set[Future] = set()
         self._client = None
         if scheduler:
             self._client = _connect(scheduler)
@@ -95,10 +97,20 @@ class Runner:
                 )
         return future.result()
 
+    def _start(self, work: Callable[[Any], Any], item: Any) -> Future:
+        future = self._pool.submit(work, item)
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return future
+
     @contextmanager
     def _submitter(self, work: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
         if self._client is None:
-            yield lambda item: self._pool.submit(work, item)
+            try:
+                yield partial(self._start, work)
+            except (Exception, KeyboardInterrupt):
+                wait(list(self._unfinished))  # So that none writes to a folder that is removed.
+                raise
             return
         from distributed.comm import CommClosedError
         from distributed.scheduler import KilledWorker

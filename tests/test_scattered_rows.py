@@ -1,0 +1,62 @@
+"""Counting and dealing the rows of shuffled files."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fmx.archive.census import Census
+from fmx.archive.dealt import Dealt, joined, shares_of
+from fmx.archive.runs import Runs
+from fmx.archive.store import Store
+
+NAMES = st.lists(st.text("abc", min_size=1, max_size=3), max_size=40)
+HOUR = 3_600_000_000
+
+
+@given(st.lists(st.tuples(NAMES, st.integers(1, 3), st.booleans()), min_size=1), st.integers(1, 3))
+def test_a_census_counts_every_forecast_once_however_stale_its_names(slices, in_flight):
+    census, expected = Census(), Counter()
+    for first in range(0, len(slices), in_flight):
+        met = census.met
+        for names, width, in_runs in slices[first : first + in_flight]:
+            rows = sorted(names * 4) if in_runs else names
+            census.add(met.count(Runs.of(pl.Series(rows, dtype=pl.String)), width))
+            expected.update(rows * width)
+    assert list(zip(*census.sorted())) == sorted(expected.items())
+
+
+@given(
+    st.integers(0, 1000),
+    st.lists(st.sampled_from([1, 7, HOUR, 2**40 + 1]), min_size=1, max_size=4),
+    st.sampled_from([0, 1 << 30]),
+)
+def test_dealt_rows_come_back_to_their_block_unchanged(seed, units, budget):
+    rng, store, firsts = (
+        np.random.default_rng(seed),
+        Store(budget),
+        np.array([0, 3, 70_000, 70_001]),
+    )
+    slices = []
+    for unit in units:
+        size = rng.integers(1, 60)
+        series = rng.choice([0, 2, 3, 400, 69_999, 70_000, 70_001, 70_005], size)
+        slices.append(
+            {
+                "series": series.astype(np.int32),
+                "time": rng.integers(-(2**50), 2**50) + unit * rng.integers(0, 300, size),
+                "origin": rng.integers(-40_000, 40_000, size, np.int32),
+                "channel": rng.integers(300, 320, size).astype(np.uint16),
+                "split": rng.integers(0, 3, size, np.int8),
+                "value": rng.normal(size=size),
+            }
+        )
+    blocks = [(firsts.searchsorted(own["series"], "right") - 1).astype(np.uint8) for own in slices]
+    dealt = [Dealt.of(*pair, firsts, {"value": 0}, store) for pair in zip(slices, blocks)]
+    everything = pl.concat(map(pl.DataFrame, slices))
+    for block, first in enumerate(firsts.tolist()):
+        found = [pl.DataFrame(columns) for columns, _ in joined(shares_of(block, dealt), first)]
+        expected = everything.filter(np.concatenate(blocks) == block)
+        assert pl.concat([everything.clear(), *found]).sort("value").equals(expected.sort("value"))
