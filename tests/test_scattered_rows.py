@@ -18,14 +18,17 @@ HOUR = 3_600_000_000
 
 @given(st.lists(st.tuples(NAMES, st.integers(1, 3), st.booleans()), min_size=1), st.integers(1, 3))
 def test_a_census_counts_every_forecast_once_however_stale_its_names(slices, in_flight):
-    census, expected = Census(), Counter()
+    census, expected, numbered = Census(), Counter(), []
     for first in range(0, len(slices), in_flight):
         met = census.met
         for names, width, in_runs in slices[first : first + in_flight]:
             rows = sorted(names * 4) if in_runs else names
-            census.add(met.count(Runs.of(pl.Series(rows, dtype=pl.String)), width))
+            census.add(counted := met.count(Runs.of(pl.Series(rows, dtype=pl.String)), width))
+            numbered += [] if counted.all_numbers is None else [(rows, counted.all_numbers)]
             expected.update(rows * width)
-    assert list(zip(*census.sorted())) == sorted(expected.items())
+    names, sizes, places = census.sorted()
+    assert list(zip(names, sizes)) == sorted(expected.items())
+    assert all(names.gather(places[numbers]).to_list() == rows for rows, numbers in numbered)
 
 
 @given(

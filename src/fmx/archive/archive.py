@@ -1,7 +1,7 @@
 """The validated archive, and `load`, which makes one."""
 
 import os
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -200,7 +200,11 @@ def load(
     cutter = partial(cut, catalog=catalog, keys=keys, store=store)
     if 8 * catalog.values > store.free:  # Blocks will spill, but their pieces need not.
         store.headroom = store.budget // 4
-    pieces = runner.map(cutter, truth_slices + slices, "Reading")
+    unread = deque(truth_slices + slices)
+    del slices  # So that what each holds is freed once it is read.
+    pieces = runner.map(
+        cutter, (unread.popleft() for _ in range(len(unread))), "Reading", len(unread)
+    )
     tasks = _finished_blocks(pieces, catalog.last_slices + len(truth_slices))
     try:
         blocks = list(runner.map(assemble, tasks, "Arranging", len(catalog.last_slices)))

@@ -23,6 +23,8 @@ POINT, MEDIAN_OUTPUT, MEAN_OUTPUT, FIRST_LEVEL = range(4)
 @dataclass(frozen=True)
 class Catalog:
     series_keys: pl.Series
+    of_met: Integers
+    """The series' numbers, in the order that indexing met them."""
     models: list[str]
     levels: Floats
     samples: list[str]

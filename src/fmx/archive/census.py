@@ -28,6 +28,11 @@ class Counted:
     numbers: Integers | None
     """The other rows' places among the series met. None where the names came in runs."""
 
+    @property
+    def all_numbers(self) -> Integers | None:
+        """Every row's, if all had been met."""
+        return self.numbers if self.named.is_empty() else None
+
 
 @dataclass(frozen=True)
 class Met:
@@ -46,7 +51,8 @@ class Met:
             return Counted(width, runs.counts(), np.zeros(0, np.int32))
         numbers = self._lookup.of_any(runs.values)
         new = numbers < 0
-        return Counted(width, Runs(runs.values.filter(new), None).counts(), numbers[~new])
+        known = numbers[~new].astype(np.min_scalar_type(len(self.names)))
+        return Counted(width, Runs(runs.values.filter(new), None).counts(), known)
 
 
 class Census:
@@ -69,11 +75,13 @@ class Census:
         elif due and self._unmerged_rows > _MERGE_ROWS:
             self._merge()
 
-    def sorted(self) -> tuple[pl.Series, Ints]:
-        """The names, and their numbers of forecasts."""
+    def sorted(self) -> tuple[pl.Series, Ints, Integers]:
+        """The names, their numbers of forecasts, and each one's place here in the order met."""
         self._merge()
-        order = self._names.arg_sort()
-        return self._names.gather(order).alias("series"), self._sizes[order.to_numpy()]
+        order = self._names.arg_sort().to_numpy()
+        places = np.empty(len(order), np.int32)
+        places[order] = np.arange(len(order))
+        return self._names.gather(order).alias("series"), self._sizes[order], places
 
     def _merge(self) -> None:
         merged = pl.DataFrame({"name": self._names, "rows": self._sizes})

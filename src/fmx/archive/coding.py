@@ -8,7 +8,8 @@ import polars as pl
 from fmx.archive import limits
 from fmx.archive.catalog import Catalog
 from fmx.archive.indexing import Indexed, Names
-from fmx.archive.runs import Runs
+from fmx.archive.keys import Integers
+from fmx.archive.runs import Runs, by_row
 from fmx.errors import InputError
 from fmx.readers.names import tidy_name
 from fmx.readers.source import Slice
@@ -18,15 +19,26 @@ _NAMES = {"series", "model", "sample"}
 
 
 def read_coded(indexed: Indexed, catalog: Catalog, keys: tuple[str, ...]) -> pl.DataFrame:
-    """`keys` are the cell columns that the archive as a whole uses."""
+    """With each row's `series` as a number, its `block`, and its `channel` if that varies.
+
+    `keys` are the cell columns that the archive as a whole uses. Truths of series that the archive
+    does not forecast are dropped.
+    """
     part, runs = indexed.part, indexed.runs.get()
-    frame = _read_forecasts(part, keys, set(runs)) if part.values else _read_truths(part)
+    known = {*runs, *["series"] * bool(indexed.met)}
+    frame = _read_forecasts(part, keys, known) if part.values else _read_truths(part)
     unread = _NAMES & set(frame.columns)
     runs = runs | {role: Runs.of(frame[role]) for role in unread}
-    if not part.values:  # Forecasts' names are tidy by now, and truths' are tidied a run at a time.
-        tidy = runs["series"].values.to_frame("name").select(tidy_name(pl.col("name")))
-        runs["series"] = Runs(tidy.to_series(), runs["series"].lengths)
-    return _with_codes(frame.drop(unread), runs, catalog, bool(part.values))
+    series, lengths = _series_numbers(indexed, runs.get("series"), catalog)
+    coded = {
+        "series": by_row(series, lengths),
+        "block": by_row(catalog.block_of.take(series), lengths),
+    }
+    if _ROW_KEYS & {*frame.columns, *runs}:
+        coded["channel"] = _channels(frame, runs, catalog)
+    frame = frame.drop(*unread, "level", strict=False)
+    frame = frame.hstack(list(map(pl.Series, coded, coded.values())))
+    return frame.filter(coded["series"] >= 0) if (series < 0).any() else frame
 
 
 def _read_truths(part: Slice) -> pl.DataFrame:
@@ -65,27 +77,30 @@ def _read_forecasts(part: Slice, keys: tuple[str, ...], known: set[str]) -> pl.D
     return frame
 
 
-def _with_codes(frame: pl.DataFrame, runs: Names, catalog: Catalog, known: bool) -> pl.DataFrame:
-    """Series as their numbers and blocks, and each row's model, level and sample as one `channel`.
+def _series_numbers(
+    indexed: Indexed, runs: Runs | None, catalog: Catalog
+) -> tuple[Integers, Integers | None]:
+    """For each run, with the runs' lengths. -1 for truths of a series that is not forecast."""
+    if indexed.met:
+        return catalog.of_met.take(indexed.met.get()), None
+    assert runs is not None
+    if indexed.part.values:
+        return catalog.lookups["series"].of_known(runs.values), runs.lengths
+    # Forecasts' names are tidy by now, and truths' are tidied a run at a time.
+    tidy = runs.values.to_frame("name").select(tidy_name(pl.col("name"))).to_series()
+    return catalog.lookups["series"].of_any(tidy), runs.lengths
 
-    Truths of series that the archive does not forecast are dropped.
-    """
-    lookups, names = catalog.lookups, runs["series"].values
-    series = lookups["series"].of_known(names) if known else lookups["series"].of_any(names)
-    coded = {
-        "series": runs["series"].by_row(series),
-        "block": runs["series"].by_row(catalog.block_of.take(series)),
-    }
-    if _ROW_KEYS & {*frame.columns, *runs}:
-        narrow = np.min_scalar_type(len(catalog.models) * catalog.variants)
-        channel = coded["channel"] = np.zeros(frame.height, narrow)
-        if "level" in frame.columns:
-            channel[:] = catalog.variant_of(frame["level"].to_numpy())
-        if "sample" in runs and catalog.samples:
-            sample = runs["sample"].by_row(lookups["sample"].of_any(runs["sample"].values))
-            channel[sample >= 0] = catalog.first_sample + sample[sample >= 0]
-        if "model" in runs:
-            model = lookups["model"].of_known(runs["model"].values)
-            channel += runs["model"].by_row((model * catalog.variants).astype(narrow))
-    frame = frame.drop("level", strict=False).hstack(list(map(pl.Series, coded, coded.values())))
-    return frame.filter(coded["series"] >= 0) if (series < 0).any() else frame
+
+def _channels(frame: pl.DataFrame, runs: Names, catalog: Catalog) -> Integers:
+    """Each row's model, level and sample as one number."""
+    narrow = np.min_scalar_type(len(catalog.models) * catalog.variants)
+    channel, lookups = np.zeros(frame.height, narrow), catalog.lookups
+    if "level" in frame.columns:
+        channel[:] = catalog.variant_of(frame["level"].to_numpy())
+    if "sample" in runs and catalog.samples:
+        sample = by_row(lookups["sample"].of_any(runs["sample"].values), runs["sample"].lengths)
+        channel[sample >= 0] = catalog.first_sample + sample[sample >= 0]
+    if "model" in runs:
+        model = lookups["model"].of_known(runs["model"].values)
+        channel += by_row((model * catalog.variants).astype(narrow), runs["model"].lengths)
+    return channel

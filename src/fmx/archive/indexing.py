@@ -11,6 +11,7 @@ import polars as pl
 from fmx.archive import limits
 from fmx.archive.catalog import Catalog, plan_blocks
 from fmx.archive.census import Census, Counted, Met
+from fmx.archive.keys import Integers
 from fmx.archive.runner import Runner
 from fmx.archive.runs import Runs
 from fmx.archive.store import Held, Store
@@ -34,6 +35,8 @@ class Indexed:
 
     part: Slice
     runs: Held[Names] = field(default_factory=lambda: Held({}))
+    met: Held[Integers] | None = None
+    """Where series are scattered, each row's, for `Catalog.of_met`."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,12 @@ class _Seen:
     names: dict[str, list]
     """The other roles' distinct names."""
     runs: Names
+
+    def held(self, store: Store) -> Indexed:
+        size = sum(int(2 * own.values.estimated_size()) for own in self.runs.values())
+        numbers = self.series.all_numbers
+        met = None if numbers is None else store.hold(numbers, numbers.nbytes)
+        return Indexed(self.part, store.hold(self.runs, size), met)
 
 
 def choose_models(
@@ -120,12 +129,11 @@ def _index(
     for seen in chain.from_iterable(runner.map(_index_slice, tasks, "Indexing", len(slices))):
         census.add(seen.series)
         if seen.span:
-            size = sum(int(2 * own.values.estimated_size()) for own in seen.runs.values())
-            spans.append((*seen.span, Indexed(seen.part, store.hold(seen.runs, size))))
+            spans.append((*seen.span, seen.held(store)))
         for role, values in seen.names.items():
             names[role].update(values)
         _check_limits(names)
-    series, sizes = census.sorted()
+    series, sizes, of_met = census.sorted()
     if series.is_empty():
         if where:
             raise InputError(
@@ -146,6 +154,7 @@ def _index(
         last_slices[bisect_right(first_names, low) - 1 : bisect_right(first_names, high)] = number
     catalog = Catalog(
         series_keys=series,
+        of_met=of_met,
         models=sorted(names["model"]),
         levels=levels,
         samples=sorted(names["sample"] - {None}, key=lambda name: (len(name), name)),

@@ -33,12 +33,13 @@ class Runs:
         # Copies, since Polars leaves the runs in buffers that are sized for the rows.
         return Runs(values.gather(np.arange(len(values))), lengths.to_numpy().copy())
 
-    def by_row(self, by_run: Integers) -> Integers:
-        return by_run if self.lengths is None else by_run.repeat(self.lengths)
-
     def counts(self) -> pl.DataFrame:
         """Each `name` with a number of `rows`. One that has several runs comes several times."""
         names = self.values.to_frame("name")
         if self.lengths is None:
             return names.group_by("name").agg(rows=pl.len().cast(pl.Int64))
         return names.with_columns(rows=self.lengths.astype(np.int64))
+
+
+def by_row(by_run: Integers, lengths: Integers | None) -> Integers:
+    return by_run if lengths is None else by_run.repeat(lengths)
