@@ -73,7 +73,8 @@ class Assembler:
             "cells": int(np.count_nonzero(grid.forecasters)),
             "origins": grid.date.shape[1],
             "horizons": grid.horizons,
-            "timed": any((t // DAY * DAY != t).any() for t in (placed.dates.time, placed.origin)),
+            "timed": self.clock.dtype == pl.Datetime
+            and any((t // DAY * DAY != t).any() for t in (placed.dates.time, placed.origin)),
             "split": cells.split is not None and bool(cells.split.any()),
         }
         everyone = (grid.forecasters == len(self.catalog.models)) | (grid.forecasters == 0)

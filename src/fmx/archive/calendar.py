@@ -1,6 +1,6 @@
 """Place a block's cells on their series' calendars: targets, horizons, origins and truths."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from fmx.archive.dates import Dates
 from fmx.archive.implied_steps import steps_without_targets
 from fmx.archive.steps import DAYS, Step, Steps
 from fmx.archive.timeline import BlockSeries, DraftDates, Windows
-from fmx.arrays import Ints
+from fmx.arrays import Floats, Ints
 from fmx.readers.clock import Clock
 
 
@@ -49,24 +49,18 @@ class Calendar:
         block, series = BlockSeries(self.names, self.clock), self._numbered(cells)
         windows = Windows.of(series, cells.origin)
         horizon = None if cells.horizon is None else cells.horizon.astype(np.int64, copy=False)
-        inline = np.full(len(cells), np.nan) if cells.truth is None else cells.truth
         steps, time = None, cells.time
         if time is None:
             truths = truths.with_instants()
             assert horizon is not None and truths.time is not None
             given = (self._numbered(truths), truths.time)
-            steps = steps_without_targets(block, windows, horizon, inline, given, self.step)
+            steps = steps_without_targets(
+                block, windows, horizon, _truths_of(cells), given, self.step
+            )
             time = targets = steps.advance(series, cells.origin, horizon)
 
-        own = CellRows(cells.series, time=targets, truth=inline)
-        merged, index = CellRows.join([own, truths]).merged()
-        merged = merged.with_instants()
-        assert merged.time is not None and merged.truth is not None
-        infinite = np.isinf(merged.truth)
-        truth = np.where(infinite, np.nan, merged.truth) if infinite.any() else merged.truth
-        dates = DraftDates(self._numbered(merged), merged.time, merged.time, truth)
-        date = index[: len(cells)]
-        checks.truths_meet_targets(block, dates, date, index[len(cells) :])
+        own = CellRows(cells.series, time=targets, truth=cells.truth)
+        dates, date, rounded = self._merge_dates(block, own, truths)
 
         first_target = time[windows.first]
         steps = ticks = steps or self._steps_of_dates(block, dates, windows, first_target)
@@ -107,10 +101,27 @@ class Calendar:
             date=date,
             dates=dates.finished(),
             steps=steps,
-            rounded=cells.rounded or merged.rounded,
+            rounded=cells.rounded or rounded,
             holidays=holidays,
             matched_truths=len(truths),
         )
+
+    def _merge_dates(
+        self, block: BlockSeries, targets: CellRows, truths: CellRows
+    ) -> tuple[DraftDates, Ints, bool]:
+        """The dates, each target's index in them, and whether any truth came rounded too."""
+        merged, date, given = truths, truths.locate(targets), np.zeros(0, np.int64)
+        if date is None:
+            own = replace(targets, truth=_truths_of(targets))
+            merged, index = CellRows.join([own, truths]).merged()
+            date, given = np.split(index, [len(targets)])
+        merged = merged.with_instants()
+        assert merged.time is not None and merged.truth is not None
+        infinite = np.isinf(merged.truth)
+        truth = np.where(infinite, np.nan, merged.truth) if infinite.any() else merged.truth
+        dates = DraftDates(self._numbered(merged), merged.time, merged.time, truth)
+        checks.truths_meet_targets(block, dates, date, given)
+        return dates, date, merged.rounded
 
     def _numbered(self, rows: CellRows) -> Ints:
         return np.subtract(rows.series, self.first_series, dtype=np.int64)
@@ -130,6 +141,10 @@ class Calendar:
             steps.unit[steps.length == 0] = DAYS
         steps.length[steps.length == 0] = 1
         return steps
+
+
+def _truths_of(cells: CellRows) -> Floats:
+    return np.full(len(cells), np.nan) if cells.truth is None else cells.truth
 
 
 def _set_ticks(dates: DraftDates, steps: Steps) -> Ints:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fmx.archive.keys import Integers, distinct, is_ascending
-from fmx.arrays import Floats, Ints
+from fmx.arrays import Floats, Ints, run_starts
 from fmx.readers.clock import instants
 
 _KEYS = ("series", "origin", "horizon", "time")
@@ -73,13 +73,35 @@ class CellRows:
                 start + int(within.searchsorted(first, end)) for end in ("left", "right")
             )
         rows = slice(start, start + len(run))
-        if start == stop or rows.stop > len(self) or run.rounded:
+        fits = start < stop and rows.stop <= len(self) and not run.rounded
+        return rows if fits and self._holds(run, rows) else None
+
+    def locate(self, targets: "CellRows") -> Ints | None:
+        """Where these truths hold each of the sorted targets, if they hold all, and agree.
+
+        A history is usually sorted and evenly spaced, so places can be computed and then checked.
+        """
+        assert self.time is not None and self.truth is not None and targets.time is not None
+        if len(self) < 2 or self.time.dtype != targets.time.dtype:
             return None
-        for name, values in run.columns().items():
+        step = int(self.time[1]) - int(self.time[0])
+        if not 0 < step <= np.iinfo(self.time.dtype).max or not is_ascending(
+            self.series, self.time
+        ):
+            return None
+        runs = run_starts(targets.series)
+        first = self.series.searchsorted(targets.series[runs]).clip(max=len(self) - 1)
+        rows = np.repeat(first - self.time[first] // step, np.diff(runs, append=len(targets)))
+        rows += targets.time // step
+        held = rows.min() >= 0 and rows.max() < len(self)
+        return rows if held and self._holds(targets, rows) else None
+
+    def _holds(self, other: "CellRows", rows: Ints | slice) -> bool:
+        for name, values in other.columns().items():
             bits = f"i{values.itemsize}"  # So that NaN equals NaN.
             if not np.array_equal(getattr(self, name)[rows].view(bits), values.view(bits)):
-                return None
-        return rows
+                return False
+        return True
 
     def merged(self) -> tuple["CellRows", Ints]:
         """The distinct cells in sorted order, and each row's index among them."""

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from fmx.archive.keys import starts
 from fmx.arrays import Ints, Mask
@@ -112,10 +113,13 @@ class Steps:
 
     def days(self, series: Ints, times: Ints) -> Ints:
         # Counting from noon, an hour's shift in a UTC copy of local midnights changes no day.
-        days = self.noon[series]
-        days += self.clock.wall(times)
+        days = self.shifted(series, times)
         days //= DAY
         return days
+
+    def shifted(self, series: Ints, times: Ints) -> Ints:
+        alike = (self.noon == self.noon[0]).all()
+        return self.clock.wall(times) + (self.noon[0] if alike else self.noon[series])
 
 
 class _Runs:
@@ -167,10 +171,11 @@ def infer_steps(series: Ints, times: Ints, count: int, clock: Clock, pinned: Ste
     shortest = runs.least(between)
     daily = clock.dated & (shortest >= DAY - HOUR) & (shortest < _NONE)
     if daily.any():
-        drift = clock.wall(times) + steps.noon[series]
-        days = drift // DAY
-        drift -= days * DAY
-        daily &= runs.always((drift >= DAY // 2 - HOUR) & (drift <= DAY // 2 + HOUR))
+        days = steps.days(series, times)
+        if clock.dtype != pl.Date:
+            drift = steps.shifted(series, times)
+            drift -= days * DAY
+            daily &= runs.always((drift >= DAY // 2 - HOUR) & (drift <= DAY // 2 + HOUR))
         between = runs.gaps(days)
         steps.unit[daily] = _calendar_unit(runs, series, days, between)[daily]
         if (steps.unit != DAYS).any():
