@@ -74,6 +74,8 @@ class Runner:
             try:
                 for item in items:
                     pending.append(submit(item))
+                    if self.remote:  # Its spill files last only as long as it does here.
+                        pending[-1].item = item
                     del item
                     if len(pending) > self.workers:
                         yield finish()
