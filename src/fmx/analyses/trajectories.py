@@ -106,6 +106,9 @@ def member_order(members: Mask) -> Ints:
 
 def pair_members(pair: Ints) -> tuple[Ints, Ints]:
     """The places i < j of pair number j (j - 1) / 2 + i."""
+    if (numbers := pair.max(initial=0) + 1) < pair.size // 2:  # Few pairs, asked for many times.
+        i, j = pair_members(np.arange(numbers))
+        return i.take(pair), j.take(pair)
     j = ((1 + np.sqrt(1 + 8 * pair)) / 2).astype(np.int64)
     return pair - j * (j - 1) // 2, j
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import partial
 from typing import Any, TypeVar
 
@@ -28,7 +29,7 @@ class Runner:
         if threads is not None and threads < 1:
             raise InputError(f"--threads is {threads}. Give 1 or more.")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.workers = threads or cores or 1
+        self.workers = self._threads = threads or cores or 1
         # glibc gives freed memory back to the system until it has freed one block this large.
         # Faulting numpy's temporaries in afresh for every chunk would double a pass's time.
         np.empty(1 << 24, np.uint8)
@@ -44,6 +45,12 @@ class Runner:
     @property
     def remote(self) -> bool:
         return self._client is not None
+
+    def local(self) -> "Runner":
+        """The same on this machine's threads, for work that refers to a study."""
+        here = copy(self)
+        here._client, here.workers = None, self._threads
+        return here
 
     def map(
         self,

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -83,7 +84,8 @@ def statistics(found: Disagreement, kinds: list[str]) -> Iterator[pl.DataFrame]:
     gaps = (_gap_part(found, *item) for item in found.gaps())
     streams = [gaps, *(_temporal_parts(found, kind) for kind in kinds)]
     by_panel = groupby(heapq.merge(*streams, key=panel_of), key=panel_of)
-    return (_frame(found, [(p.section, p.rows()) for p in parts]) for _, parts in by_panel)
+    tasks = ([(part.section, part.rows()) for part in parts] for _, parts in by_panel)
+    return found.study.archive.runner.local().map(partial(_frame, found), tasks, "Tabulating", 0)
 
 
 def _frame(found: Disagreement, sections: list[tuple[int, dict[str, Any]]]) -> pl.DataFrame:
