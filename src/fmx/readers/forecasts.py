@@ -135,8 +135,10 @@ def _history_rows(layout: Layout, typed: dict[str, pl.Expr]) -> pl.Expr | None:
 def _is_blank(table: Table, name: str, blanks: list[str]) -> pl.Expr:
     if not is_text(table.schema[name]):
         return _is_empty(table, name, {})
+    if table.separator:  # Stripping each distinct text is far quicker than stripping every cell.
+        spellings = table.distinct(name)
+        blanks = spellings.filter(spellings.str.strip_chars().is_in(blanks)).to_list()
     text = column(name).cast(pl.String)
-    text = text.str.strip_chars() if table.separator else text
     return text.is_null() | text.is_in(blanks)
 
 
