@@ -78,6 +78,31 @@ def test_many_blocks_agree_with_one(frame, request, command, per_series):
         assert_same(table, expected[name])
 
 
+@pytest.mark.parametrize("command", ["rashomon", "multiplicity", "volatility", "ensemble"])
+def test_a_block_with_no_kept_model_adds_no_row_per_series(monkeypatch, command):
+    frame = random_archive(models=3, series=3, origins=30, horizons=4)
+    third = pl.col("origin").rank("dense") % 3 == pl.col("model").rank("dense") - 1
+    middle = pl.col("series").rank("dense") == 2
+    frame = frame.filter(~(third & middle).fill_null(False))
+    expected = tables(command, frame, per_series=True)
+    monkeypatch.setattr(catalog, "BLOCK_VALUES", 100)
+    found = tables(command, frame, per_series=True)
+    assert next(iter(found.values()))["series"].n_unique() == 2
+    for name, table in found.items():
+        assert_same(table, expected[name])
+
+
+def test_a_dropped_result_gives_its_tables_back_to_the_budget(frame):
+    archive = fmx.load(frame)
+    free = archive.store.free
+    result = fmx.multiplicity(archive, per_series=True)
+    result.table("pairs")
+    assert archive.store.free < free
+    del result
+    gc.collect()
+    assert archive.store.free == free
+
+
 @pytest.mark.parametrize("per_series", [False, True])
 def test_one_series_cut_by_origin_agrees_with_it_whole(monkeypatch, per_series):
     frame = random_archive(models=30, series=1, origins=700, horizons=8)

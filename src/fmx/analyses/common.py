@@ -5,7 +5,7 @@ import inspect
 import os
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any
 
@@ -171,7 +171,7 @@ def front_keys(study: Study, panel: Panel, rows: Mask) -> tuple[dict[str, Any], 
 def long_table(study: Study, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     """Join frames as they are made, spilling those that the memory budget has no room for."""
     store = study.archive.store
-    return pl.concat([store.keep(frame.lazy(), frame_bytes(frame)) for frame in frames])
+    return pl.concat([store.keep(frame.lazy(), frame_bytes(frame), study) for frame in frames])
 
 
 def grouped_table(study: Study, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
@@ -179,19 +179,30 @@ def grouped_table(study: Study, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
 
     The frames come in any order, but each keeps to one panel's groups, unless it is the only one.
     """
-    firsts, store = [panel.groups.start for panel in study.panels()], study.archive.store
+    if not study.options.per_series:
+        return long_table(study, (frame.drop("group") for frame in frames))
+    groups, store = [panel.groups for panel in study.panels()], study.archive.store
     by_panel = defaultdict(list)
     for frame in frames:
-        panel = bisect_right(firsts, frame["group"][0] if frame.height else 0)
+        first = frame["group"][0] if frame.height else 0
+        panel = bisect_right(groups, first, key=lambda own: own.stop)
         by_panel[panel].append(store.hold(frame, frame_bytes(frame)))
 
-    def ordered(panel: int) -> pl.DataFrame:
-        rows = pl.concat(held.get() for held in by_panel.pop(panel))
-        rows = rows if rows["group"].is_sorted() else rows.sort("group", maintain_order=True)
-        named = {} if "series" in rows.columns else group_column(study, rows["group"].to_numpy())
-        return rows.select(*(own.alias(name) for name, own in named.items()), pl.exclude("group"))
+    def ordered(panel: int) -> Iterator[pl.DataFrame]:
+        parts = (held.get() for held in by_panel.pop(panel))
+        if groups[panel].stop - groups[panel].start == 1:  # In order already, and perhaps huge.
+            yield from parts
+            return
+        rows = pl.concat(parts)
+        yield rows if rows["group"].is_sorted() else rows.sort("group", maintain_order=True)
 
-    return long_table(study, map(ordered, sorted(by_panel)))
+    def named(rows: pl.DataFrame) -> pl.DataFrame:
+        if "series" in rows.columns:
+            return rows.drop("group")
+        series = study.archive.series.gather(rows["group"])
+        return rows.select(series.alias("series"), pl.exclude("group"))
+
+    return long_table(study, (named(rows) for panel in sorted(by_panel) for rows in ordered(panel)))
 
 
 def any_left_out(study: Study) -> bool:

@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from copy import copy
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,22 +44,18 @@ class Runner:
     def remote(self) -> bool:
         return self._client is not None
 
-    def local(self) -> "Runner":
-        """The same on this machine's threads, for work that refers to a study."""
-        here = copy(self)
-        here._client, here.workers = None, self._threads
-        return here
-
     def map(
         self,
         work: Callable[[Item], Output],
         items: Iterable[Item],
         label: str,
         total: int | None = None,
+        here: bool = False,
     ) -> Iterator[Output]:
         """Only a few items are in flight at once, so memory does not grow with their number.
 
-        A `total` of 0 reports no progress. `work` must not itself call this.
+        A `total` of 0 reports no progress. Work that refers to a study must stay `here`, and no
+        work may itself call this.
         """
         if total is None:
             items = list(items)
@@ -77,14 +71,14 @@ class Runner:
                 self._progress(label, done, total)
             return output
 
-        with self._submitter(work) as submit:
+        with (self._on_threads if here else self._submitter)(work) as submit:
             try:
                 for item in items:
                     pending.append(submit(item))
                     if self.remote:  # Its spill files last only as long as it does here.
                         pending[-1].item = item
                     del item
-                    if len(pending) > self.workers:
+                    if len(pending) > (self._threads if here else self.workers):
                         yield finish()
                 while pending:
                     yield finish()
@@ -106,20 +100,25 @@ class Runner:
                 )
         return future.result()
 
-    def _start(self, work: Callable[[Any], Any], item: Any) -> Future:
-        future = self._pool.submit(work, item)
-        self._unfinished.add(future)
-        future.add_done_callback(self._unfinished.discard)
-        return future
+    @contextmanager
+    def _on_threads(self, work: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
+        def submit(item: Any) -> Future:
+            future = self._pool.submit(work, item)
+            self._unfinished.add(future)
+            future.add_done_callback(self._unfinished.discard)
+            return future
+
+        try:
+            yield submit
+        except (Exception, KeyboardInterrupt):
+            wait(list(self._unfinished))  # So that none writes to a folder that is removed.
+            raise
 
     @contextmanager
     def _submitter(self, work: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
         if self._client is None:
-            try:
-                yield partial(self._start, work)
-            except (Exception, KeyboardInterrupt):
-                wait(list(self._unfinished))  # So that none writes to a folder that is removed.
-                raise
+            with self._on_threads(work) as submit:
+                yield submit
             return
         from distributed.comm import CommClosedError
         from distributed.scheduler import KilledWorker

@@ -200,9 +200,9 @@ class Store:
                 pickle.dump(value, file, protocol=5)
         return held
 
-    def keep(self, query: pl.LazyFrame, size: int) -> pl.LazyFrame:
+    def keep(self, query: pl.LazyFrame, size: int, holder: object = None) -> pl.LazyFrame:
         """Run a query of about `size` bytes once, and return a cheap scan of its rows."""
-        if self.reserve(self, size):
+        if self.reserve(holder or self, size):
             return query.collect().lazy()
         path = self.folder() / f"{uuid.uuid4().hex}.parquet"
         query.sink_parquet(path, compression="lz4", row_group_size=batch_rows(query))

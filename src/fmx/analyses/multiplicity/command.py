@@ -184,9 +184,8 @@ def _sweep(
         alike = list(run)
         members = members_at(alike[0])
         sizes = pl.Series("members", members.sum(0))
-        for rows in statistics(
-            found if (members == found.members).all() else compare(members), kinds
-        ):
+        same = (members == found.members).all()
+        for rows in statistics(found if same else compare(members), kinds):
             rows = rows.filter(pl.col("level") != "horizon")
             rows = rows.select(sizes.gather(rows["group"]), pl.exclude("horizon"))
             yield from (rows.select(pl.lit(eps).alias("eps"), pl.all()) for eps in alike)

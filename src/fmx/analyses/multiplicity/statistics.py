@@ -85,7 +85,7 @@ def statistics(found: Disagreement, kinds: list[str]) -> Iterator[pl.DataFrame]:
     streams = [gaps, *(_temporal_parts(found, kind) for kind in kinds)]
     by_panel = groupby(heapq.merge(*streams, key=panel_of), key=panel_of)
     tasks = ([(part.section, part.rows()) for part in parts] for _, parts in by_panel)
-    return found.study.archive.runner.local().map(partial(_frame, found), tasks, "Tabulating", 0)
+    return found.study.archive.runner.map(partial(_frame, found), tasks, "Tabulating", 0, here=True)
 
 
 def _frame(found: Disagreement, sections: list[tuple[int, dict[str, Any]]]) -> pl.DataFrame:
