@@ -85,9 +85,7 @@ class CellRows:
         if len(self) < 2 or self.time.dtype != targets.time.dtype:
             return None
         step = int(self.time[1]) - int(self.time[0])
-        if not 0 < step <= np.iinfo(self.time.dtype).max or not is_ascending(
-            self.series, self.time
-        ):
+        if not (0 < step < np.iinfo(self.time.dtype).max and is_ascending(self.series, self.time)):
             return None
         runs = run_starts(targets.series)
         first = self.series.searchsorted(targets.series[runs]).clip(max=len(self) - 1)
