@@ -197,10 +197,8 @@ def grouped_table(study: Study, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
         yield rows if rows["group"].is_sorted() else rows.sort("group", maintain_order=True)
 
     def named(rows: pl.DataFrame) -> pl.DataFrame:
-        if "series" in rows.columns:
-            return rows.drop("group")
-        series = study.archive.series.gather(rows["group"])
-        return rows.select(series.alias("series"), pl.exclude("group"))
+        keys = {} if "series" in rows.columns else group_column(study, rows["group"].to_numpy())
+        return pl.DataFrame(keys | rows.drop("group").to_dict())
 
     return long_table(study, (named(rows) for panel in sorted(by_panel) for rows in ordered(panel)))
 

@@ -16,6 +16,7 @@ from fmx.archive.runner import Runner
 from fmx.archive.runs import Runs
 from fmx.archive.store import Held, Store
 from fmx.errors import InputError
+from fmx.frames import frame_bytes
 from fmx.readers.layout import MEAN, MEDIAN
 from fmx.readers.names import tidy_names
 from fmx.readers.reading import Reading
@@ -50,7 +51,7 @@ class _Seen:
     runs: Names
 
     def held(self, store: Store) -> Indexed:
-        size = sum(int(2 * own.values.estimated_size()) for own in self.runs.values())
+        size = sum(frame_bytes(own.values.to_frame()) for own in self.runs.values())
         numbers = self.series.all_numbers
         met = None if numbers is None else store.hold(numbers, numbers.nbytes)
         return Indexed(self.part, store.hold(self.runs, size), met)

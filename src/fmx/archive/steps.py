@@ -171,9 +171,9 @@ def infer_steps(series: Ints, times: Ints, count: int, clock: Clock, pinned: Ste
     shortest = runs.least(between)
     daily = clock.dated & (shortest >= DAY - HOUR) & (shortest < _NONE)
     if daily.any():
-        days = steps.days(series, times)
+        drift = steps.shifted(series, times)
+        days = drift // DAY
         if clock.dtype != pl.Date:
-            drift = steps.shifted(series, times)
             drift -= days * DAY
             daily &= runs.always((drift >= DAY // 2 - HOUR) & (drift <= DAY // 2 + HOUR))
         between = runs.gaps(days)
