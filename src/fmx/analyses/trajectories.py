@@ -129,7 +129,7 @@ def _survey(store: Store, task: tuple[Panel, Mask]) -> Compared:
     panel, members = replace(task[0]), task[1]
     usable = panel.measuring & (~np.isnan(panel.scale) & members.any(0))[:, None, None]
     for model in () if panel.block.complete else np.flatnonzero(members.any(1)):
-        usable &= ~(np.isnan(panel.block.point.read([model])[0]) & members[model, :, None, None])
+        usable &= ~(np.isnan(panel.point.read([model])[0]) & members[model, :, None, None])
     zeta = np.full(panel.shape[0], ZETA)
     if panel.setting.float32:
         first = panel.dates.bounds[:-1]

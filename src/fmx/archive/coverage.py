@@ -60,7 +60,7 @@ class Survey:
         if not block.complete:
             masks.common = core & np.reshape(kept.any(0), (-1, 1, 1))
             for model in np.flatnonzero(kept.any(1)):
-                missing = core & np.isnan(block.point.read([model])[0]) & kept[model, :, None, None]
+                missing = core & np.isnan(panel.point.read([model])[0]) & kept[model, :, None, None]
                 gaps[model] = missing.sum()
                 masks.common &= ~missing
         if options.holdout:

@@ -143,7 +143,8 @@ class WideRows(Rows):
         self, panel: Panel, models: slice, rewritten: Rewritten
     ) -> tuple[Panel, Cube, Cube]:
         """Rewriting goes by model and these rows go by cell, so the whole block is held between."""
-        point, extras = (Cube(self.store, c.shape) for c in (panel.block.point, panel.block.extras))
+        shapes = panel.block.point.shape, panel.block.extras.shape
+        point, extras = (Cube(self.store, shape, brief=True) for shape in shapes)
         for forecasts, *arrays in rewritten:
             spans = (forecasts.models, forecasts.extra_rows)
             for cube, rows, values in zip((point, extras), spans, arrays):

@@ -12,7 +12,7 @@ from fmx.archive.catalog import FIRST_LEVEL
 from fmx.archive.dates import Dates
 from fmx.archive.keys import Integers, starts
 from fmx.archive.scales import rolling_scale
-from fmx.archive.store import Held
+from fmx.archive.store import Cube, Held
 from fmx.arrays import Floats, Ints, Mask, run_starts
 from fmx.errors import InputError
 from fmx.options import Options
@@ -100,6 +100,15 @@ class Panel:
     @cached_property
     def grid(self) -> Grid:
         return self.block.grid.get()
+
+    @cached_property
+    def point(self) -> Cube:
+        """As stored: `read` and `span` apply the transform."""
+        return self.block.point.opened()
+
+    @cached_property
+    def extras(self) -> Cube:
+        return self.block.extras.opened()
 
     @cached_property
     def dates(self) -> Dates:
@@ -210,11 +219,11 @@ class Panel:
 
     def read(self, models: Any = slice(None), *within: Any) -> Floats:
         """Point forecasts (model, series, origin, horizon), or part of the last three axes."""
-        return self.setting.transformed(self.block.point.read(models, *within), "forecast")
+        return self.setting.transformed(self.point.read(models, *within), "forecast")
 
     def span(self, models: Ints, cells: slice) -> tuple[Floats, Ints]:
         """Point forecasts over a range of flat cells, uncopied where possible: see `Cube.span`."""
-        values, offsets = self.block.point.span(models, cells)
+        values, offsets = self.point.span(models, cells)
         if self.setting.options.transform is None:
             return values, offsets
         own = np.stack([values[at + cells.start : at + cells.stop] for at in offsets])
@@ -264,7 +273,7 @@ class Forecasts:
     @cached_property
     def extras(self) -> Floats:
         """(row, series, origin, horizon): every quantile and sample that these models have."""
-        values = self.panel.block.extras.read(self.extra_rows)
+        values = self.panel.extras.read(self.extra_rows)
         return self.panel.setting.transformed(values, "forecast")
 
     @property

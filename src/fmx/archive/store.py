@@ -10,6 +10,7 @@ import uuid
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -23,6 +24,7 @@ from fmx.frames import batch_rows
 
 T = TypeVar("T")
 _SMALLEST_BUDGET = 1 << 20
+_SMALL_CUBE = 1 << 25
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -78,11 +80,25 @@ class Held(Generic[T]):
 class Cube:
     """A float array (row, series, origin, horizon), filled by runs of rows and read by slices."""
 
-    def __init__(self, store: "Store", shape: tuple[int, ...]) -> None:
+    def __init__(self, store: "Store", shape: tuple[int, ...], brief: bool = False) -> None:
+        """One that is small and `brief` is working data, outside what the store holds."""
         self.shape = shape
         size = 8 * int(np.prod(shape))
-        self.in_memory = not size or store.reserve(self, size)
-        self._data = np.empty(shape) if self.in_memory else store.new_file()
+        self._small = size <= _SMALL_CUBE
+        fits = not size or (brief and self._small) or store.reserve(self, size)
+        self._data = np.empty(shape) if fits else store.new_file()
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self._data, np.ndarray)
+
+    def opened(self) -> "Cube":
+        """For one task. A small file is mapped, which takes a tenth of the time of reading it."""
+        if isinstance(self._data, np.ndarray) or not self._small:
+            return self
+        mapped = copy(self)
+        mapped._data = np.asarray(np.memmap(self._data.path, np.float64, "r", shape=self.shape))
+        return mapped
 
     @contextmanager
     def filling(self, first: int, last: int) -> Iterator[Floats]:

@@ -79,7 +79,7 @@ def _sums(ends: Ints, has: Mask, panel: Panel) -> tuple[slice, Floats, int]:
         rows = np.flatnonzero((block.extra_model == model) & np.isin(block.extra_variant, ends))
         if len(rows) < 2:
             return np.full((2, *panel.shape), np.nan)
-        return panel.setting.transformed(block.extras.read(rows.tolist()), "quantile")
+        return panel.setting.transformed(panel.extras.read(rows.tolist()), "quantile")
 
     models = np.flatnonzero(has.any((1, 2, 3))).tolist()
     lacking = np.zeros(panel.shape, bool)

@@ -97,7 +97,7 @@ def _trajectories(
     study, panel, columns = found.study, window.panel, window.columns()
     compared = found.compared[window.block]
     members = np.flatnonzero(compared.members[:, window.series * study.options.per_series])
-    raw = panel.block.point.read(members, window.series, window.origin)[:, columns]
+    raw = panel.point.read(members, window.series, window.origin)[:, columns]
     dates = panel.grid.date[window.series, window.origin, columns].astype(np.int64)
 
     # The same start and the same threshold as the `net_direction` decision.

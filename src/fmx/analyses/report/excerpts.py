@@ -104,7 +104,7 @@ def _successive(
 ) -> pl.DataFrame:
     panel, series, times = window.panel, window.series, study.archive.times
     smoothed = recipe.smoother(panel, chains)(panel.read([model]), np.array([model]))[0, series]
-    raw = panel.block.point.read([model], series)[0]
+    raw = panel.point.read([model], series)[0]
     issued = np.flatnonzero(~np.isnan(raw).all(1))
     first = max(0, int(np.searchsorted(issued, window.origin, "right")) - SUCCESSIVE)
     columns = window.columns()
