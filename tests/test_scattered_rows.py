@@ -31,6 +31,13 @@ def test_a_census_counts_every_forecast_once_however_stale_its_names(slices, in_
     assert all(names.gather(places[numbers]).to_list() == rows for rows, numbers in numbered)
 
 
+@given(st.lists(st.sampled_from(["a", "b", "", "é", "a long name, not inline", None]), max_size=60))
+def test_runs_and_codes_spell_out_to_their_rows(rows):
+    runs = Runs.of(pl.Series(rows, dtype=pl.String))
+    assert runs.values.gather(runs.by_row(np.arange(len(runs.values)))).to_list() == rows
+    assert dict(runs.counts().group_by("name").sum().rows()) == Counter(rows)
+
+
 @given(
     st.integers(0, 1000),
     st.lists(st.sampled_from([1, 7, HOUR, 2**40 + 1]), min_size=1, max_size=4),

@@ -58,6 +58,18 @@ def frame_bytes(frame: pl.DataFrame) -> int:
     return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
 
 
+class Coder:
+    """Numbers the texts that are cast to its `dtype`, from 0."""
+
+    def __init__(self) -> None:
+        self.dtype = pl.Categorical(pl.Categories.random())
+        self._user = pl.Series(dtype=self.dtype)  # Polars forgets categories that nothing uses.
+
+    @property
+    def texts(self) -> pl.Series:
+        return self.dtype.categories.to_series()
+
+
 def column(name: str) -> pl.Expr:
     """The column of exactly this name: `pl.col` reads `*` and `^...$` as patterns."""
     if name == "*" or (name.startswith("^") and name.endswith("$")):

@@ -26,7 +26,7 @@ class Counted:
     named: pl.DataFrame
     """Each `name` that was not looked up, with its number of `rows`."""
     numbers: Integers | None
-    """The other rows' places among the series met. None where the names came in runs."""
+    """The other rows' places among the series met. None where none was looked up."""
 
     @property
     def all_numbers(self) -> Integers | None:
@@ -45,14 +45,14 @@ class Met:
         return Lookup(self.names)
 
     def count(self, runs: Runs, width: int) -> Counted:
-        if runs.lengths is not None:
+        if not runs.spells_every_row:
             return Counted(width, runs.counts(), None)
         if self.names.is_empty():
             return Counted(width, runs.counts(), np.zeros(0, np.int32))
         numbers = self._lookup.of_any(runs.values)
         new = numbers < 0
         known = numbers[~new].astype(np.min_scalar_type(len(self.names)))
-        return Counted(width, Runs(runs.values.filter(new), None).counts(), known)
+        return Counted(width, Runs(runs.values.filter(new)).counts(), known)
 
 
 class Census:

@@ -9,7 +9,7 @@ from fmx.archive import limits
 from fmx.archive.catalog import Catalog
 from fmx.archive.indexing import Indexed, Names
 from fmx.archive.keys import Integers
-from fmx.archive.runs import Runs, by_row
+from fmx.archive.runs import Runs
 from fmx.errors import InputError
 from fmx.readers.names import tidy_name
 from fmx.readers.source import Slice
@@ -29,11 +29,10 @@ def read_coded(indexed: Indexed, catalog: Catalog, keys: tuple[str, ...]) -> pl.
     frame = _read_forecasts(part, keys, known) if part.values else _read_truths(part)
     unread = _NAMES & set(frame.columns)
     runs = runs | {role: Runs.of(frame[role]) for role in unread}
-    series, lengths = _series_numbers(indexed, runs.get("series"), catalog)
-    coded = {
-        "series": by_row(series, lengths),
-        "block": by_row(catalog.block_of.take(series), lengths),
-    }
+    series = _series_numbers(indexed, runs.get("series"), catalog)
+    coded = {"series": series, "block": catalog.block_of.take(series)}
+    if "series" in runs:
+        coded = {name: runs["series"].by_row(values) for name, values in coded.items()}
     if _ROW_KEYS & {*frame.columns, *runs}:
         coded["channel"] = _channels(frame, runs, catalog)
     frame = frame.drop(*unread, "level", strict=False)
@@ -77,18 +76,16 @@ def _read_forecasts(part: Slice, keys: tuple[str, ...], known: set[str]) -> pl.D
     return frame
 
 
-def _series_numbers(
-    indexed: Indexed, runs: Runs | None, catalog: Catalog
-) -> tuple[Integers, Integers | None]:
-    """For each run, with the runs' lengths. -1 for truths of a series that is not forecast."""
-    if indexed.met:
-        return catalog.of_met.take(indexed.met.get()), None
-    assert runs is not None
+def _series_numbers(indexed: Indexed, runs: Runs | None, catalog: Catalog) -> Integers:
+    """For each of the runs' values, or else each row. -1 for a series that is not forecast."""
+    if runs is None:
+        assert indexed.met
+        return catalog.of_met.take(indexed.met.get())
     if indexed.part.values:
-        return catalog.lookups["series"].of_known(runs.values), runs.lengths
+        return catalog.lookups["series"].of_known(runs.values)
     # Forecasts' names are tidy by now, and truths' are tidied a run at a time.
     tidy = runs.values.to_frame("name").select(tidy_name(pl.col("name"))).to_series()
-    return catalog.lookups["series"].of_any(tidy), runs.lengths
+    return catalog.lookups["series"].of_any(tidy)
 
 
 def _channels(frame: pl.DataFrame, runs: Names, catalog: Catalog) -> Integers:
@@ -98,9 +95,9 @@ def _channels(frame: pl.DataFrame, runs: Names, catalog: Catalog) -> Integers:
     if "level" in frame.columns:
         channel[:] = catalog.variant_of(frame["level"].to_numpy())
     if "sample" in runs and catalog.samples:
-        sample = by_row(lookups["sample"].of_any(runs["sample"].values), runs["sample"].lengths)
+        sample = runs["sample"].by_row(lookups["sample"].of_any(runs["sample"].values))
         channel[sample >= 0] = catalog.first_sample + sample[sample >= 0]
     if "model" in runs:
         model = lookups["model"].of_known(runs["model"].values)
-        channel += by_row((model * catalog.variants).astype(narrow), runs["model"].lengths)
+        channel += runs["model"].by_row((model * catalog.variants).astype(narrow))
     return channel

@@ -16,7 +16,6 @@ from fmx.archive.runner import Runner
 from fmx.archive.runs import Runs
 from fmx.archive.store import Held, Store
 from fmx.errors import InputError
-from fmx.frames import frame_bytes
 from fmx.readers.layout import MEAN, MEDIAN
 from fmx.readers.names import tidy_names
 from fmx.readers.reading import Reading
@@ -32,7 +31,7 @@ Names = dict[str, Runs]
 
 @dataclass(frozen=True)
 class Indexed:
-    """A slice, with those of its names that came in long runs and so need not be read again."""
+    """A slice, with those of its names that take little room and so need not be read again."""
 
     part: Slice
     runs: Held[Names] = field(default_factory=lambda: Held({}))
@@ -51,7 +50,7 @@ class _Seen:
     runs: Names
 
     def held(self, store: Store) -> Indexed:
-        size = sum(frame_bytes(own.values.to_frame()) for own in self.runs.values())
+        size = sum(own.size for own in self.runs.values())
         numbers = self.series.all_numbers
         met = None if numbers is None else store.hold(numbers, numbers.nbytes)
         return Indexed(self.part, store.hold(self.runs, size), met)

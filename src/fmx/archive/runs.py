@@ -1,4 +1,4 @@
-"""A column of names as its runs, since names mostly come in runs and neighbours compare cheaply."""
+"""A column of names with few of them spelled out: as its runs, or as codes where it has none."""
 
 from dataclasses import dataclass
 
@@ -6,22 +6,27 @@ import numpy as np
 import polars as pl
 
 from fmx.archive.keys import Integers
+from fmx.frames import Coder, frame_bytes
 
 _TRIAL_ROWS = 1 << 10
 _SHORTEST_RUN = 3
+_CODING_TRIAL_ROWS = 1 << 13
 
 
 @dataclass(frozen=True)
 class Runs:
+    """With neither `lengths` nor `codes`, there is a value for each row."""
+
     values: pl.Series
-    lengths: Integers | None
-    """None where each row is a run of its own, as in a shuffled file."""
+    lengths: Integers | None = None
+    codes: Integers | None = None
+    """Each row's index in `values`, where a few names are shuffled."""
 
     @staticmethod
     def of(names: pl.Series) -> "Runs":
         trial = names.head(_TRIAL_ROWS)
         if len(trial.rle()) * _SHORTEST_RUN > len(trial):
-            return Runs(names, None)
+            return Runs._scattered(names)
         if (
             len(names)
             and names[0] is not None
@@ -33,13 +38,34 @@ class Runs:
         # Copies, since Polars leaves the runs in buffers that are sized for the rows.
         return Runs(values.gather(np.arange(len(values))), lengths.to_numpy().copy())
 
+    @staticmethod
+    def _scattered(names: pl.Series) -> "Runs":
+        trial = names.head(_CODING_TRIAL_ROWS)
+        if names.dtype != pl.String or names.has_nulls() or 2 * trial.n_unique() > len(trial):
+            return Runs(names)
+        coder = Coder()
+        codes = names.cast(coder.dtype).to_physical().to_numpy()
+        values = coder.texts
+        return Runs(values, codes=codes.astype(np.min_scalar_type(len(values))))
+
+    @property
+    def spells_every_row(self) -> bool:
+        return self.lengths is None and self.codes is None
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return frame_bytes(self.values.to_frame()) + getattr(self.codes, "nbytes", 0)
+
+    def by_row(self, by_value: Integers) -> Integers:
+        if self.codes is not None:
+            return by_value.take(self.codes)
+        return by_value if self.lengths is None else by_value.repeat(self.lengths)
+
     def counts(self) -> pl.DataFrame:
         """Each `name` with a number of `rows`. One that has several runs comes several times."""
         names = self.values.to_frame("name")
-        if self.lengths is None:
+        rows = self.lengths if self.codes is None else np.bincount(self.codes)
+        if rows is None:
             return names.group_by("name").agg(rows=pl.len().cast(pl.Int64))
-        return names.with_columns(rows=self.lengths.astype(np.int64))
-
-
-def by_row(by_run: Integers, lengths: Integers | None) -> Integers:
-    return by_run if lengths is None else by_run.repeat(lengths)
+        return names.with_columns(rows=rows.astype(np.int64))
