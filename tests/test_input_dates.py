@@ -9,6 +9,8 @@ from input_cases import assert_reads, forecasts, read, refused, save, truths
 
 import fmx
 
+pytestmark = pytest.mark.usefixtures("either_reading")
+
 
 def spelled(frame, spelling):
     return frame.with_columns(pl.col(pl.Date).cast(pl.Datetime).dt.to_string(spelling))

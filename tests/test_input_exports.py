@@ -9,6 +9,8 @@ from input_cases import losses
 
 import fmx
 
+pytestmark = pytest.mark.usefixtures("either_reading")
+
 FORMATS = pytest.mark.parametrize("suffix", ["csv", "parquet"])
 
 

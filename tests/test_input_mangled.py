@@ -14,6 +14,8 @@ from input_cases import forecasts, nixtla, save, truths
 import fmx
 from fmx.readers.roles import ALIASES
 
+pytestmark = pytest.mark.usefixtures("either_reading")
+
 EXAMPLES = settings(max_examples=int(os.environ.get("FMX_MANGLED_EXAMPLES", 15)))
 HUB = forecasts().select(
     location="series", reference_date="origin", horizon="horizon", target_end_date="time",

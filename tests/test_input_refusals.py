@@ -7,6 +7,8 @@ from input_cases import DAYS, assert_reads, forecasts, nixtla, refused, save
 
 import fmx
 
+pytestmark = pytest.mark.usefixtures("either_reading")
+
 
 def with_cell(frame, name, value, row=5):
     cells = frame[name].cast(pl.String) if isinstance(value, str) else frame[name].clone()

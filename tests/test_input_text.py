@@ -9,6 +9,8 @@ from input_cases import assert_reads, forecasts, nixtla, refused, save
 
 import fmx
 
+pytestmark = pytest.mark.usefixtures("either_reading")
+
 CLEAN = forecasts().write_csv()
 HEADER, BODY = CLEAN.split("\n", 1)
 

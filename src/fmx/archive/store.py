@@ -218,8 +218,10 @@ class Store:
 
     def keep(self, query: pl.LazyFrame, size: int, holder: object = None) -> pl.LazyFrame:
         """Run a query of about `size` bytes once, and return a cheap scan of its rows."""
+        if size <= self.free - self.headroom:
+            query = query.collect().lazy()  # First, so that one that fails reserves nothing.
         if self.reserve(holder or self, size):
-            return query.collect().lazy()
+            return query
         path = self.folder() / f"{uuid.uuid4().hex}.parquet"
         query.sink_parquet(path, compression="lz4", row_group_size=batch_rows(query))
         return pl.scan_parquet(path, glob=False)

@@ -57,7 +57,7 @@ def read_clock(
         raise refusal(text, f"which the clocks skip in {clock.zone}. Give the times their offsets.")
     columns: dict[Place, pl.Expr] = {place: pl.lit(None, clock.dtype) for place in integers}
     for place in dated:
-        columns[place] = looked_up(column(place[1]), parsed["text"], instants)
+        columns[place] = looked_up(*place, parsed["text"], instants)
     for table, name in stored:
         columns[table, name] = _from_stored(column(name), table.schema[name], clock)
         if clock.zone and not getattr(table.schema[name], "time_zone", None):

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import polars as pl
 from fmx.errors import InputError
 from fmx.readers.arrays import scan_arrays
 from fmx.readers.dataframes import plain_types
+from fmx.readers.header import GZIP_MAGIC, Header, find_header
 from fmx.readers.paths import PREDICTIONS, is_remote, partition_columns, path_models
 from fmx.readers.table import (
     FILE,
@@ -25,12 +27,16 @@ from fmx.readers.table import (
     reading,
     shown,
 )
-from fmx.readers.text import GZIP_MAGIC, Header, find_header, read_text
+from fmx.readers.text import Types, first_rows, read_text
 from fmx.wording import listing
 
 _SMALL_FILE = 4 << 20
 # How much larger a file is once it is in memory, roughly.
 _TEXT_GROWTH, _COMPRESSED_GROWTH = 4, 30
+_WORTH_TYPING = 1 << 25
+
+Typing = Callable[[Table], Types]
+"""Chooses types for a text file's columns, from its first rows."""
 
 
 @dataclass
@@ -52,7 +58,9 @@ def spool_standard_input(scratch: Callable[[], Path]) -> str:
     return str(path)
 
 
-def open_files(paths: list[str], keep: Keep, notes: list[str]) -> list[Table]:
+def open_files(
+    paths: list[str], keep: Keep, notes: list[str], typing: Typing | None = None
+) -> list[Table]:
     """Large Parquet and Arrow files are scanned in place. The rest are read once, in groups."""
     groups: dict[Hashable, _Group] = {}
     headers: dict[bytes, Header] = {}
@@ -84,39 +92,39 @@ def open_files(paths: list[str], keep: Keep, notes: list[str]) -> list[Table]:
             f"No line break ends {listing(unended, 2)}. If it was cut off, so may its last cell be."
         )
     models = path_models(paths)
-    return [_open_group(group, models, keep) for group in groups.values()]
+    return [_open_group(group, models, keep, typing) for group in groups.values()]
 
 
-def _open_group(group: _Group, models: dict[str, str], keep: Keep) -> Table:
+def _open_group(group: _Group, models: dict[str, str], keep: Keep, typing: Typing | None) -> Table:
     files, header = group.files, group.header
     name = shown(files[0]) + f" (or one of {len(files) - 1:,} like it)" * (len(files) > 1)
+
+    def table(frame: pl.LazyFrame) -> Table:
+        folders = [partition_columns(file) for file in files]
+        partitions = tuple(key for key in folders[0] if key not in frame.collect_schema())
+        columns: dict[str, list] = {key: [folder[key] for folder in folders] for key in partitions}
+        columns |= {PATH_MODEL: [models[file] for file in files], FILE: list(map(shown, files))}
+        frame = frame.with_columns(_by_file(values).alias(key) for key, values in columns.items())
+        return Table(name, frame, header.separator if header else None, partitions)
+
     with reading(name):
         if header:
-            frame = read_text(files, header, keep, group.size)
-            number = pl.col(FILE).cast(pl.Enum(files)).to_physical()
-        else:
-            frame = pl.concat(
-                s.with_columns(pl.lit(n).alias(FILE)) for n, s in enumerate(group.scans)
-            )
-            if len(files) > 1 or files[0].endswith(PREDICTIONS):
-                frame = keep(frame, group.size)
-            number = pl.col(FILE)
-        have = frame.collect_schema()
-    folders = [partition_columns(file) for file in files]
-    partitions = tuple(key for key in folders[0] if key not in have)
-    columns: dict[str, list] = {key: [folder[key] for folder in folders] for key in partitions}
-    columns |= {PATH_MODEL: [models[file] for file in files], FILE: list(map(shown, files))}
-    frame = frame.with_columns(
-        _by_file(values, number).alias(key) for key, values in columns.items()
-    )
-    return Table(name, frame, header.separator if header else None, partitions)
+            types = {}
+            if typing and group.size >= _WORTH_TYPING:
+                with suppress(pl.exceptions.PolarsError):  # Reading it all names the cause.
+                    types = typing(table(first_rows(files[0], header)))
+            return table(read_text(files, header, keep, group.size, types))
+        frame = pl.concat(s.with_columns(pl.lit(n).alias(FILE)) for n, s in enumerate(group.scans))
+        if len(files) > 1 or files[0].endswith(PREDICTIONS):
+            frame = keep(frame, group.size)
+        return table(frame)
 
 
-def _by_file(values: list[str | None], number: pl.Expr) -> pl.Expr:
+def _by_file(values: list[str | None]) -> pl.Expr:
     if len(values) == 1:
         return pl.lit(values[0], pl.String)
     codes = pl.Enum(sorted({value for value in values if value is not None}))
-    return by_position(pl.Series(values, dtype=codes), number)
+    return by_position(pl.Series(values, dtype=codes), pl.col(FILE))
 
 
 def _peek(path: str) -> tuple[bytes, bytes, int]:

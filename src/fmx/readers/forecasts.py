@@ -138,8 +138,8 @@ def _is_blank(table: Table, name: str, blanks: list[str]) -> pl.Expr:
     if table.separator:  # Stripping each distinct text is far quicker than stripping every cell.
         spellings = table.distinct(name)
         blanks = spellings.filter(spellings.str.strip_chars().is_in(blanks)).to_list()
-    text = column(name).cast(pl.String)
-    return text.is_null() | text.is_in(blanks)
+    missing = column(name).is_null()
+    return missing | column(name).cast(pl.String).is_in(blanks) if blanks else missing
 
 
 def _is_empty(table: Table, name: str, typed: dict[str, pl.Expr]) -> pl.Expr:

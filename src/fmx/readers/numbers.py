@@ -96,7 +96,7 @@ def whole_numbers(table: Table, name: str, hint: str = "Count in whole steps.") 
         raise table.bad_cell(name, value, f"which is not a whole number. {hint}")
     if dtype.is_numeric():
         return column(name).cast(pl.Int64, strict=False)
-    return looked_up(column(name), texts, found["whole"])
+    return looked_up(table, name, texts, found["whole"])
 
 
 def _unreadable(original: pl.Expr, text: pl.Expr) -> pl.Expr:

@@ -24,6 +24,7 @@ from fmx.readers.recognition import describe, recognise, time_places, unread_mod
 from fmx.readers.roles import KNOWN_NAMES, Pins, Roles, parse_pins, plain
 from fmx.readers.source import Source
 from fmx.readers.table import Keep, Table
+from fmx.readers.text_types import text_types
 from fmx.readers.truths import recognise_truth, truth_source
 from fmx.wording import count, listing
 
@@ -64,7 +65,8 @@ def read(
         paths, None if truth is None else truth_paths, scratch
     )
     opened = [open_frame(frame, keep) for frame in frames + truth_frames]
-    tables = open_files(forecast_files, keep, notes) + opened[: len(frames)]
+    tables = open_files(forecast_files, keep, notes, partial(text_types, pins))
+    tables += opened[: len(frames)]
     truth_tables = open_files(truth_files, keep, notes) + opened[len(frames) :]
     if not tables:
         raise InputError(f"{listing(paths)} holds truths but no forecasts. Add the forecast files.")

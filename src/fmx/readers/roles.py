@@ -129,7 +129,8 @@ def _target_role(table: Table, name: str, roles: Roles) -> str | None:
         return "time" if looks_dated(table, name) else None
     keys = roles.get("origin", []) + roles.get("horizon", []) + [name]
     if len(keys) == 3 and all(is_numeric(table, key) for key in keys):
-        origin, horizon, target = (column(key).cast(pl.Float64, strict=False) for key in keys)
+        texts = (column(key).cast(pl.String) for key in keys)
+        origin, horizon, target = (text.cast(pl.Float64, strict=False) for text in texts)
         adds_up = table.frame.head(1000).select((origin + horizon == target).mean())
         if table.collect(adds_up).item() == 1:
             return "time"

@@ -38,7 +38,7 @@ class Table:
     name: str
     frame: pl.LazyFrame
     separator: str | None = None
-    """Set for text, where every column arrives as strings."""
+    """Set for text. Its columns are strings, unless `text_types` says otherwise."""
     partitions: tuple[str, ...] = ()
     """The columns that come from `name=value` folders."""
 
@@ -58,6 +58,8 @@ class Table:
 
     def distinct(self, name: str) -> pl.Series:
         """A column's different values as sorted text, without null."""
+        if self.separator and name not in self.partitions and self.schema[name] == pl.Enum:
+            return self.schema[name].categories.alias("text").sort()  # type: ignore[attr-defined]
         found = self.collect(self.frame.select(column(name).unique().cast(pl.String).alias("text")))
         return found["text"].drop_nulls().sort()
 
@@ -76,10 +78,16 @@ def by_position(values: pl.Series, position: pl.Expr) -> pl.Expr:
     return pl.lit(plain.to_list(), pl.List(plain.dtype)).list.get(position).cast(values.dtype)
 
 
-def looked_up(text: pl.Expr, texts: pl.Series, values: pl.Series) -> pl.Expr:
+def looked_up(table: Table, name: str, texts: pl.Series, values: pl.Series) -> pl.Expr:
     """The value of each row's text among the distinct `texts`, and null for any other."""
-    position = text.cast(pl.String).cast(pl.Enum(texts), strict=False).to_physical()
-    return by_position(values, position)
+
+    def position(text: pl.Expr) -> pl.Expr:
+        return text.cast(pl.String).cast(pl.Enum(texts), strict=False).to_physical()
+
+    if isinstance(dtype := table.schema[name], pl.Enum):
+        by_code = values.gather(pl.select(position(pl.lit(dtype.categories))).to_series())
+        return by_position(by_code, column(name).to_physical())
+    return by_position(values, position(column(name)))
 
 
 def shown(path: str) -> str:
