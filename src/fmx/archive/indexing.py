@@ -13,9 +13,10 @@ from fmx.archive.catalog import Catalog, plan_blocks
 from fmx.archive.census import Census, Counted, Met
 from fmx.archive.keys import Integers
 from fmx.archive.runner import Runner
-from fmx.archive.runs import Runs
+from fmx.archive.runs import CODING_TRIAL_ROWS, Runs, are_worth_coding
 from fmx.archive.store import Held, Store
 from fmx.errors import InputError
+from fmx.frames import Coder
 from fmx.readers.layout import MEAN, MEDIAN
 from fmx.readers.names import tidy_names
 from fmx.readers.reading import Reading
@@ -23,6 +24,7 @@ from fmx.readers.source import Slice, Source
 from fmx.wording import count, listing, unknown
 
 _ROWS_PER_KEPT_RUN = 16
+_ROWS_PER_TRIED_ROW = 8
 _READ_BYTES = 1 << 25  # Reading so little at a time reuses memory, where more must be fresh.
 
 Names = dict[str, Runs]
@@ -169,7 +171,7 @@ def _index_slice(task: tuple[Slice, Met]) -> list[_Seen]:
     """A large slice comes back in parts."""
     part, met = task
     roles = [role for role in ("model", "level", "sample") if role in part.frame.collect_schema()]
-    keys = part.collect(part.frame.select("series", *roles))
+    keys = _read_names(part, roles)
     for role in ("series", "model"):
         if role in keys.columns and keys[role].has_nulls():
             raise InputError(
@@ -182,6 +184,17 @@ def _index_slice(task: tuple[Slice, Met]) -> list[_Seen]:
     ends = np.cumsum(keys["series"].chunk_lengths())
     cuts = [0, *ends[:-1][np.diff(ends // size) > 0].tolist(), keys.height]
     return [_names_in(part.within(a, b), keys[a:b], met) for a, b in pairwise(cuts)]
+
+
+def _read_names(part: Slice, roles: list[str]) -> pl.DataFrame:
+    query = part.frame.select("series", *roles)
+    if part.rows > _ROWS_PER_TRIED_ROW * CODING_TRIAL_ROWS:
+        trial = part.collect(query.head(CODING_TRIAL_ROWS))
+        few = [c.name for c in trial if c.name in ("series", "model") and are_worth_coding(c)]
+        if few:  # Only the streaming engine takes codes straight from Parquet's dictionaries.
+            coded = [pl.col(role).cast(Coder().dtype) for role in few]
+            return part.collect(query.with_columns(coded), "streaming")
+    return part.collect(query)
 
 
 def _names_in(part: Slice, keys: pl.DataFrame, met: Met) -> _Seen:

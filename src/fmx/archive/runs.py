@@ -8,9 +8,21 @@ import polars as pl
 from fmx.archive.keys import Integers
 from fmx.frames import Coder, frame_bytes
 
-_TRIAL_ROWS = 1 << 10
+CODING_TRIAL_ROWS = 1 << 13
+_RUN_TRIAL_ROWS = 1 << 10
 _SHORTEST_RUN = 3
-_CODING_TRIAL_ROWS = 1 << 13
+
+
+def are_worth_coding(names: pl.Series) -> bool:
+    """Whether the first names are a few, shuffled."""
+    trial = names.head(CODING_TRIAL_ROWS)
+    is_text = names.dtype == pl.String and not names.has_nulls()
+    return is_text and _are_scattered(trial) and 2 * trial.n_unique() <= len(trial)
+
+
+def _are_scattered(names: pl.Series) -> bool:
+    trial = names.head(_RUN_TRIAL_ROWS)
+    return len(trial.rle()) * _SHORTEST_RUN > len(trial)
 
 
 @dataclass(frozen=True)
@@ -24,9 +36,12 @@ class Runs:
 
     @staticmethod
     def of(names: pl.Series) -> "Runs":
-        trial = names.head(_TRIAL_ROWS)
-        if len(trial.rle()) * _SHORTEST_RUN > len(trial):
-            return Runs._scattered(names)
+        if are_worth_coding(names):
+            names = names.cast(Coder().dtype)
+        if isinstance(names.dtype, pl.Categorical):
+            return Runs._coded(names, names.dtype.categories.to_series())
+        if _are_scattered(names):
+            return Runs(names)
         if (
             len(names)
             and names[0] is not None
@@ -39,14 +54,12 @@ class Runs:
         return Runs(values.gather(np.arange(len(values))), lengths.to_numpy().copy())
 
     @staticmethod
-    def _scattered(names: pl.Series) -> "Runs":
-        trial = names.head(_CODING_TRIAL_ROWS)
-        if names.dtype != pl.String or names.has_nulls() or 2 * trial.n_unique() > len(trial):
-            return Runs(names)
-        coder = Coder()
-        codes = names.cast(coder.dtype).to_physical().to_numpy()
-        values = coder.texts
-        return Runs(values, codes=codes.astype(np.min_scalar_type(len(values))))
+    def _coded(names: pl.Series, values: pl.Series) -> "Runs":
+        codes = names.to_physical().to_numpy()
+        # A Parquet file's dictionary also names rows that were not read.
+        used = np.bincount(codes, minlength=len(values)) > 0
+        numbers = (used.cumsum() - 1).astype(np.min_scalar_type(len(values)))
+        return Runs(values.filter(used), codes=numbers.take(codes))
 
     @property
     def spells_every_row(self) -> bool:

@@ -7,6 +7,7 @@ other columns under OTHER. Rows can be read by slices, in any order, on any mach
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import polars as pl
 
@@ -32,9 +33,11 @@ class Slice:
     def within(self, start: int, stop: int) -> "Slice":
         return replace(self, frame=self.frame.slice(start, stop - start), rows=stop - start)
 
-    def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
+    def collect(
+        self, query: pl.LazyFrame, engine: Literal["in-memory", "streaming"] = "in-memory"
+    ) -> pl.DataFrame:
         with reading(self.name):
-            return query.collect(engine="in-memory")
+            return query.collect(engine=engine)
 
 
 @dataclass
