@@ -102,7 +102,8 @@ def test_saved_factors_continue_on_later_forecasts(archive, tmp_path, suffix):
     live = fmx.stretch(archive.filter(later), factors=saved)  # It has no truths.
     assert_same(points(live), whole.filter(later))
     archive.filter(later).write_parquet(feed := tmp_path / "feed.parquet")
-    assert "no truths" in cli("stretch", feed, "--factors", saved).stdout
+    summary = " ".join(cli("stretch", feed, "--factors", saved).stdout.split())
+    assert "no truths" in summary and "no split" in summary and "in-sample" not in summary
 
 
 ONLY_WIDENING = """series,horizon,model,factor,limit,centre,weight,memory,floor,as_of,transform

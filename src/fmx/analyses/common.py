@@ -68,6 +68,7 @@ def make_result(
     facts: Callable[[], dict[str, Any]] = dict,
     forecasts: Callable[[str], Batches] | None = None,
     saved: Any = None,
+    fitted_here: bool = True,
 ) -> Result:
     """`uses` names the shared options that bear on it, and `settings` has its own.
 
@@ -85,7 +86,7 @@ def make_result(
         counts=archive.counts | {name: int(value) for name, value in used.items()},
         fingerprint=archive.reading.fingerprint,
         notes=study.notes,
-        assumed=[describe_archive(archive), _describe_study(study)],
+        assumed=[describe_archive(archive), _describe_study(study, fitted_here)],
         facts=facts,
         forecasts=forecasts,
         paths=[*archive.reading.paths, *also_read],
@@ -100,11 +101,11 @@ def describe_archive(archive: Archive) -> str:
     return f"{' x '.join(shape)}{quantiles}, step {listing(dict.fromkeys(archive.steps), 3)}"
 
 
-def _describe_study(study: Study) -> str:
+def _describe_study(study: Study, fitted_here: bool) -> str:
     counts, options = study.counts, study.options
     cells = f"{counts['common']:,} of {study.archive.counts['cells']:,} cells"
     windows = f"{counts['whole_windows']:,} of {counts['windows']:,} trajectories"
-    sides = "in-sample"
+    sides = "in-sample" if fitted_here else "no split"
     if study.has_split:
         sides = f"{counts['validation']:,} validation and {counts['test']:,} test cells"
     extras = [f"{options.transform} values"] * bool(options.transform)

@@ -138,6 +138,7 @@ def ensemble_result(study: Study, asked: Smoothing) -> Result:
         facts=effect.facts,
         forecasts=effect.export,
         saved=asked.alphas,
+        fitted_here=asked.alphas is None,
     )
 
 

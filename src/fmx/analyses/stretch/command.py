@@ -89,6 +89,7 @@ def stretch(archive: Any, *, factors: Any = None, **options: Any) -> Result:
         facts=lambda: {"has_split": study.has_split},
         forecasts=lambda layout: export(study, layout, partial(_rewrite, held)),
         saved=factors,
+        fitted_here=saved is None,
     )
 
 
