@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from helpers import SAMPLE, assert_same, random_archive
@@ -19,6 +20,7 @@ import fmx
 from fmx.analyses import trajectories
 from fmx.archive import assembly, catalog, indexing, pieces, study
 from fmx.archive.keys import distinct
+from fmx.archive.store import Cube, Store
 
 COMMANDS = ["rashomon", "multiplicity", "frontier", "volatility", "ensemble", "stretch", "select"]
 
@@ -180,3 +182,15 @@ def test_a_slice_that_is_read_in_parts_gives_the_same_archive(frame, tmp_path, m
     monkeypatch.setattr(indexing, "_READ_BYTES", 80_000)
     in_parts, many = exported()
     assert many > 10 * few and in_parts.equals(whole)
+
+
+def test_a_spilled_cube_reads_the_same_when_it_is_mapped():
+    values = np.random.default_rng(0).normal(size=(3, 2, 4, 5))
+    cube = Cube(store := Store(0), values.shape)
+    with cube.filling(0, 3) as rows:
+        rows[...] = values
+    assert not cube.in_memory and cube.opened().in_memory and Cube(store, (1, 9), True).in_memory
+    for own in (cube, cube.opened()):
+        np.testing.assert_array_equal(own.read([2, 0], 1), values[[2, 0], 1])
+        flat, offsets = own.span(np.array([1]), slice(7, 11))
+        np.testing.assert_array_equal(flat[offsets[0] + np.arange(7, 11)], values[1].ravel()[7:11])

@@ -18,6 +18,7 @@ from fmx.archive.cell_rows import Clash
 from fmx.archive.clashes import explain
 from fmx.archive.dealt import Dealt, Share, shares_of
 from fmx.archive.indexing import Indexed, choose_models, index
+from fmx.archive.known_cells import KnownCells
 from fmx.archive.pieces import HeldPiece, cut
 from fmx.archive.runner import Progress, Runner
 from fmx.archive.steps import parse_step
@@ -197,7 +198,7 @@ def load(
     keys, has_origins = _shared_keys(reading)
     pinned = None if step is None else parse_step(step, reading.clock)
     assemble = Assembler(catalog, reading.clock, pinned, has_origins, store, 2 * working_bytes)
-    cutter = partial(cut, catalog=catalog, keys=keys, store=store)
+    cutter = partial(cut, catalog=catalog, keys=keys, store=store, known=KnownCells())
     if 8 * catalog.values > store.free:  # Blocks will spill, but their pieces need not.
         store.headroom = store.budget // 4
     unread = deque(truth_slices + slices)

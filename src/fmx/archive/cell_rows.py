@@ -1,6 +1,6 @@
 """Rows that describe cells, and how repeats of one cell are reconciled."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,8 +38,7 @@ class CellRows:
         return len(self.series)
 
     def columns(self) -> dict[str, Any]:
-        pairs = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {name: values for name, values in pairs if isinstance(values, np.ndarray)}
+        return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
 
     def take(self, rows: Any) -> "CellRows":
         taken = {name: values[rows] for name, values in self.columns().items()}
@@ -66,15 +65,27 @@ class CellRows:
 
         One model's rows usually repeat another's, and comparing is far cheaper than merging.
         """
+        rows = self.overlap(run)
+        return rows if rows and rows.stop - rows.start == len(run) else None
+
+    def overlap(self, run: "CellRows") -> slice | None:
+        """Where these sorted cells go as that run does from its start, until either ends."""
         start, stop = 0, len(self)
         for name in [key for key in _KEYS if getattr(run, key) is not None][:3]:
             within, first = getattr(self, name)[start:stop], getattr(run, name)[0]
             start, stop = (
                 start + int(within.searchsorted(first, end)) for end in ("left", "right")
             )
-        rows = slice(start, start + len(run))
-        fits = start < stop and rows.stop <= len(self) and not run.rounded
-        return rows if fits and self._holds(run, rows) else None
+            if start == stop:
+                return None
+        rows = slice(start, min(start + len(run), len(self)))
+        head = run.take(slice(rows.stop - start))
+        return rows if not run.rounded and self._holds(head, rows) else None
+
+    def detach(self) -> None:
+        """Copy the columns, so that they keep no larger buffer alive."""
+        for name, values in self.columns().items():
+            setattr(self, name, values.copy())
 
     def locate(self, targets: "CellRows") -> Ints | None:
         """Where these truths hold each of the sorted targets, if they hold all, and agree.

@@ -15,6 +15,7 @@ from fmx.archive.coding import read_coded
 from fmx.archive.dealt import Columns, Dealt, Share, joined
 from fmx.archive.indexing import Indexed
 from fmx.archive.keys import Integers
+from fmx.archive.known_cells import KnownCells
 from fmx.archive.store import Held, Store
 from fmx.arrays import Floats, Mask
 from fmx.readers.source import Slice
@@ -56,7 +57,7 @@ class HeldPiece:
 
 
 def cut(
-    indexed: Indexed, catalog: Catalog, keys: tuple[str, ...], store: Store
+    indexed: Indexed, catalog: Catalog, keys: tuple[str, ...], store: Store, known: KnownCells
 ) -> list[HeldPiece] | Dealt:
     part, frame = indexed.part, read_coded(indexed, catalog, keys)
     if frame.is_empty():
@@ -65,7 +66,25 @@ def cut(
     found = _in_runs(frame, block, by_column, bool(catalog.samples))
     if found is None:
         return Dealt.of(_arrays(frame), block, catalog.block_starts, by_column, store)
-    return _held(found, int(frame.estimated_size()), store)
+    size = int(frame.estimated_size())
+    if "channel" in frame.columns and found[0][1].row_channel is None:
+        found, freed = _sharing_cells(found, known)
+        size -= freed
+    return _held(found, size, store)
+
+
+def _sharing_cells(found: Pieces, known: KnownCells) -> tuple[Pieces, int]:
+    """The same rows on cells that other pieces hold already, and the bytes that this frees."""
+    shared, unknown, freed = [], [], 0
+    for block, piece in found:
+        for rows, cells, is_known in known.parts(block, piece.columns[0][0], piece.cells):
+            columns = [(channel, values[rows]) for channel, values in piece.columns]
+            shared.append((block, Piece(cells, None, None, columns)))
+            freed += size_of(*cells.columns().values()) * is_known
+            unknown += [cells] * (not is_known)
+    for cells in unknown if freed else ():
+        cells.detach()
+    return shared, freed
 
 
 def collect(block: int, first_series: int, shares: list[Share], store: Store) -> list[HeldPiece]:
@@ -127,16 +146,10 @@ def _spans(frame: pl.DataFrame, block: Integers, changes: Mask, chunks: list[int
 
 
 def _of_one_channel(spans: Spans, by_column: dict[str, int]) -> Iterator[tuple[int, Piece]]:
-    """Pieces of the same cells share them."""
-    longest = None
     for number, columns, rows in spans:
         channel = int(columns["channel"][rows.start]) if "channel" in columns else 0
-        piece = _piece(columns, rows, {name: own + channel for name, own in by_column.items()})
-        if longest is not None and (same := longest.find(piece.cells)):
-            piece.cells = longest.take(same)
-        elif longest is None or len(piece.cells) >= len(longest):
-            longest = piece.cells
-        yield number, piece
+        channels = {name: own + channel for name, own in by_column.items()}
+        yield number, _piece(columns, rows, channels)
 
 
 def _arrays(frame: pl.DataFrame) -> Columns:
