@@ -28,11 +28,11 @@ def with_last_truth(spelled):
     return [*LINES[:-1], LINES[-1].rpartition(",")[0] + spelled]
 
 
-def test_numbers_are_parsed_and_times_coded_but_names_stay_text(tmp_path):
+def test_numbers_are_parsed_and_times_and_names_coded_as_they_are_spelled(tmp_path):
     rows = nixtla().filter(unique_id="06")
     types = stored(path := save(tmp_path / "a.csv", rows))
-    assert [types[name] for name in ("unique_id", "y", "naive")] == [pl.String, *[pl.Float64] * 2]
-    assert [types["ds"], types["cutoff"]] == [pl.Enum] * 2
+    assert [types["y"], types["naive"]] == [pl.Float64] * 2
+    assert [types["unique_id"], types["ds"], types["cutoff"]] == [pl.Enum] * 3
     assert_reads(path, forecasts().filter(series="06"))
 
 
@@ -44,6 +44,15 @@ def test_a_late_missing_value_is_missing(tmp_path, spelled, dtype):
     assert stored(path)["truth"] == dtype
     assert fmx.load(path).counts["forecasts"] == len(LINES)
     assert_reads(path)  # The other model's row has that truth.
+
+
+def test_coded_names_are_tidied_chosen_and_compared_as_text(tmp_path):
+    path = saved(tmp_path, [*LINES[:-1], LINES[-1].replace(",naive,", ", naive ,")])
+    assert [stored(path)[name] for name in ("series", "model")] == [pl.Enum] * 2
+    assert_reads(path)
+    assert_reads(path, forecasts().filter(model="naive"), models="n*")
+    path = saved(tmp_path, LINES[::-1])
+    assert_reads(path, forecasts().filter(series="06"), where="series < 'A' OR series = 'absent'")
 
 
 def test_a_late_bad_cell_is_named(tmp_path):
@@ -64,7 +73,7 @@ def test_a_footnote_under_a_column_of_dates_is_no_date(tmp_path):
 
 
 def test_coded_times_survive_a_spill(tmp_path):
-    repeated = saved(tmp_path, LINES * 100)
+    repeated = saved(tmp_path, LINES * 300)
     assert "Parquet" in fmx.load(repeated, memory="1MB").reading.forecasts[0].raw.explain()
     assert_reads(repeated, memory="1MB")
 

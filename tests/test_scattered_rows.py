@@ -4,15 +4,19 @@ from collections import Counter
 
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from input_cases import assert_reads, forecasts, refused, save
 
+import fmx
 from fmx.archive.census import Census
 from fmx.archive.dealt import Dealt, joined, shares_of
 from fmx.archive.runs import Runs
 from fmx.archive.store import Store
 
 NAMES = st.lists(st.text("abc", min_size=1, max_size=3), max_size=40)
+SPELLINGS = ["a", "b", "", "é", "a long name, not inline"]
 HOUR = 3_600_000_000
 
 
@@ -31,9 +35,15 @@ def test_a_census_counts_every_forecast_once_however_stale_its_names(slices, in_
     assert all(names.gather(places[numbers]).to_list() == rows for rows, numbers in numbered)
 
 
-@given(st.lists(st.sampled_from(["a", "b", "", "é", "a long name, not inline", None]), max_size=60))
-def test_runs_and_codes_spell_out_to_their_rows(rows):
-    runs = Runs.of(pl.Series(rows, dtype=pl.String))
+@given(
+    st.lists(st.sampled_from([*SPELLINGS, None]), max_size=60),
+    st.sampled_from([1, 4]),
+    st.sampled_from([pl.String, pl.Enum(["unused", *SPELLINGS])]),
+)
+def test_runs_and_codes_spell_out_to_their_rows(names, length, dtype):
+    rows = [name for name in names for _ in range(length)]
+    runs = Runs.of(pl.Series(rows, dtype=dtype))
+    assert runs.values.dtype == pl.String
     assert runs.values.gather(runs.by_row(np.arange(len(runs.values)))).to_list() == rows
     assert dict(runs.counts().group_by("name").sum().rows()) == Counter(rows)
 
@@ -70,3 +80,23 @@ def test_dealt_rows_come_back_to_their_block_unchanged(seed, units, budget):
         found = [pl.DataFrame(columns) for columns, _ in joined(shares_of(block, dealt), first)]
         expected = everything.filter(np.concatenate(blocks) == block)
         assert pl.concat([everything.clear(), *found]).sort("value").equals(expected.sort("value"))
+
+
+@pytest.fixture
+def shuffled(monkeypatch):
+    monkeypatch.setattr("fmx.archive.indexing._ROWS_PER_TRIED_ROW", 0)
+    return forecasts().sample(fraction=1, shuffle=True, seed=0)
+
+
+def test_a_name_that_only_a_parquet_dictionary_has_is_no_series(shuffled, tmp_path):
+    path = save(
+        tmp_path / "a.parquet", pl.concat([shuffled, shuffled.with_columns(series=pl.lit("x"))])
+    )
+    assert fmx.load(path, where="series <> 'x'").series.to_list() == ["06", "Zürich"]
+    assert_reads(path, where="series <> 'x'")
+
+
+def test_a_late_empty_name_among_coded_ones_is_refused(shuffled, tmp_path, monkeypatch):
+    monkeypatch.setattr("fmx.archive.indexing.CODING_TRIAL_ROWS", 20)
+    shuffled[-1, "series"] = None
+    refused(save(tmp_path / "a.parquet", shuffled), "empty series")

@@ -20,7 +20,7 @@ from fmx.frames import Coder
 from fmx.readers.layout import MEAN, MEDIAN
 from fmx.readers.names import tidy_names
 from fmx.readers.reading import Reading
-from fmx.readers.source import Slice, Source
+from fmx.readers.source import CODED, Slice, Source
 from fmx.wording import count, listing, unknown
 
 _ROWS_PER_KEPT_RUN = 16
@@ -187,13 +187,16 @@ def _index_slice(task: tuple[Slice, Met]) -> list[_Seen]:
 
 
 def _read_names(part: Slice, roles: list[str]) -> pl.DataFrame:
-    query = part.frame.select("series", *roles)
-    if part.rows > _ROWS_PER_TRIED_ROW * CODING_TRIAL_ROWS:
+    """As codes where the source has them, or where a few are shuffled."""
+    have = part.frame.collect_schema()
+    stored = {role: CODED + role if CODED + role in have else role for role in ("series", *roles)}
+    query = part.frame.select(**stored)
+    texts = [role for role in ("series", "model") if stored.get(role) == role]
+    if texts and part.rows > _ROWS_PER_TRIED_ROW * CODING_TRIAL_ROWS:
         trial = part.collect(query.head(CODING_TRIAL_ROWS))
-        few = [c.name for c in trial if c.name in ("series", "model") and are_worth_coding(c)]
-        if few:  # Only the streaming engine takes codes straight from Parquet's dictionaries.
-            coded = [pl.col(role).cast(Coder().dtype) for role in few]
-            return part.collect(query.with_columns(coded), "streaming")
+        if few := [role for role in texts if are_worth_coding(trial[role])]:
+            # Only the streaming engine takes codes straight from Parquet's dictionaries.
+            return part.collect(query.cast({role: Coder().dtype for role in few}), "streaming")
     return part.collect(query)
 
 

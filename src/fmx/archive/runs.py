@@ -16,13 +16,17 @@ _SHORTEST_RUN = 3
 def are_worth_coding(names: pl.Series) -> bool:
     """Whether the first names are a few, shuffled."""
     trial = names.head(CODING_TRIAL_ROWS)
-    is_text = names.dtype == pl.String and not names.has_nulls()
+    is_text = names.dtype in (pl.String, pl.Enum) and not names.has_nulls()
     return is_text and _are_scattered(trial) and 2 * trial.n_unique() <= len(trial)
 
 
 def _are_scattered(names: pl.Series) -> bool:
     trial = names.head(_RUN_TRIAL_ROWS)
     return len(trial.rle()) * _SHORTEST_RUN > len(trial)
+
+
+def _spelled(names: pl.Series) -> pl.Series:
+    return names.cast(pl.String) if names.dtype == pl.Enum else names
 
 
 @dataclass(frozen=True)
@@ -37,26 +41,28 @@ class Runs:
     @staticmethod
     def of(names: pl.Series) -> "Runs":
         if are_worth_coding(names):
+            if isinstance(names.dtype, pl.Enum):
+                return Runs._coded(names, names.dtype.categories)
             names = names.cast(Coder().dtype)
         if isinstance(names.dtype, pl.Categorical):
             return Runs._coded(names, names.dtype.categories.to_series())
         if _are_scattered(names):
-            return Runs(names)
+            return Runs(_spelled(names))
         if (
             len(names)
             and names[0] is not None
             and names[0] == names[-1]
             and names.eq_missing(names[0]).all()
         ):
-            return Runs(names.gather([0]), np.array([len(names)]))
+            return Runs(_spelled(names.gather([0])), np.array([len(names)]))
         lengths, values = names.rle().struct.unnest()
         # Copies, since Polars leaves the runs in buffers that are sized for the rows.
-        return Runs(values.gather(np.arange(len(values))), lengths.to_numpy().copy())
+        return Runs(_spelled(values.gather(np.arange(len(values)))), lengths.to_numpy().copy())
 
     @staticmethod
     def _coded(names: pl.Series, values: pl.Series) -> "Runs":
         codes = names.to_physical().to_numpy()
-        # A Parquet file's dictionary also names rows that were not read.
+        # A dictionary also names rows that were not read.
         used = np.bincount(codes, minlength=len(values)) > 0
         numbers = (used.cumsum() - 1).astype(np.min_scalar_type(len(values)))
         return Runs(values.filter(used), codes=numbers.take(codes))

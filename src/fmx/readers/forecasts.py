@@ -12,7 +12,7 @@ from fmx.readers.layout import Layout
 from fmx.readers.names import SERIES_JOINER, identifier, joined_name, tidy_name
 from fmx.readers.numbers import MISSING, blank_as_null, first_cells, is_text, numbers, whole_numbers
 from fmx.readers.recognition import other_columns, time_places
-from fmx.readers.source import ONLY_SERIES, OTHER, TEST, VALIDATION, Source
+from fmx.readers.source import CODED, ONLY_SERIES, OTHER, TEST, VALIDATION, Source
 from fmx.readers.table import FILE, HUB_LEVEL, PATH_MODEL, Table
 from fmx.readers.where import check_filter, row_filter
 
@@ -29,7 +29,7 @@ def to_sources(
     typed, keys = _typed_columns(layout, times), _keys(layout, clock)
     values = [replace(value, column=f"value:{n}") for n, value in enumerate(layout.values)]
     columns = keys | {new.column: column(old.column) for new, old in zip(values, layout.values)}
-    columns |= _carried_columns(layout)
+    columns |= _carried_columns(layout) | _coded_names(layout, keys)
     is_history = _history_rows(layout, typed)
     narrow = row_filter(layout, where, typed) if where else None
 
@@ -99,6 +99,17 @@ def _series_part(table: Table, name: str) -> pl.Expr:
     part = identifier(table, name)
     has_horizon = first_cells(table, name).str.contains(_STEPS_AHEAD).any()
     return part.str.replace(_STEPS_AHEAD, "") if has_horizon else part
+
+
+def _coded_names(layout: Layout, keys: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
+    """The Enum columns that are a name as they stand. Their codes are quicker to compare."""
+    table = layout.table
+    return {
+        CODED + role: column(name)
+        for role in ("series", "model")
+        for name in layout.roles.get(role, [])
+        if table.schema[name] == pl.Enum and keys[role].meta.eq(identifier(table, name))
+    }
 
 
 def _carried_columns(layout: Layout) -> dict[str, pl.Expr]:

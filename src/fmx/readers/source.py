@@ -2,7 +2,8 @@
 
 Columns: `series` (text); `origin` and `time` (see `Clock.encode`) and `horizon`, if given; `truth`;
 `split`; `model`, `level` and `sample` where they vary by row; each Value's column; and the file's
-other columns under OTHER. Rows can be read by slices, in any order, on any machine.
+other columns under OTHER. Where `series` or `model` is stored as an Enum, that is under CODED.
+Rows can be read by slices, in any order, on any machine.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from fmx.readers.layout import Value
 from fmx.readers.names import tidy_name
 from fmx.readers.table import reading
 
-OTHER = "other:"
+OTHER, CODED = "other:", "coded:"
 ONLY_SERIES = "all"
 VALIDATION, TEST = 1, 2
 _COLUMNS_PER_SLICE = 32
@@ -59,7 +60,12 @@ class Source:
         canonical = self.canonical
         roles = [role for role in ("series", "model") if role in self.frame.collect_schema()]
         names = [tidy_name(pl.col(role)).alias(role) for role in roles]
-        return replace(self, canonical=lambda raw: canonical(raw).with_columns(names))
+        untidy = [CODED + role for role in roles]
+
+        def tidy(raw: pl.LazyFrame) -> pl.LazyFrame:
+            return canonical(raw).with_columns(names).drop(untidy, strict=False)
+
+        return replace(self, canonical=tidy)
 
     def slices(self, size: int) -> Iterator[Slice]:
         """Cut into parts of about `size` bytes each."""

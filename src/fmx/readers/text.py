@@ -8,6 +8,7 @@ from fmx.readers.table import FILE, Keep
 from fmx.readers.text_lines import R_MISSING, check_widths, count_empty_ends
 
 _ROWS_TRIED = 1000
+_CELL_BYTES = {pl.String: 24, pl.Float64: 8, pl.Int32: 4, pl.Enum: 4}
 
 Types = dict[str, type[pl.DataType]]
 
@@ -17,21 +18,23 @@ def first_rows(path: str, header: Header) -> pl.LazyFrame:
 
 
 def read_text(
-    paths: list[str], header: Header, keep: Keep, size: int, types: Types
+    paths: list[str], header: Header, keep: Keep, size: int, types: Types, from_r: bool = False
 ) -> pl.LazyFrame:
     """The rows, with FILE as the file's number. A column is text unless it has one of `types`.
 
     If some cell does not fit its type, all are text, from which the cell can be read or named.
+    Looking out for R's missing numbers slows every cell, so `from_r` is the second try.
     """
     names = header.columns
     coders = {name: Coder() for name, dtype in types.items() if dtype == pl.Enum}
     codes = (column(name).cast(coder.dtype).to_physical() for name, coder in coders.items())
     numbers = {name: dtype for name, dtype in types.items() if name not in coders}
     try:
-        frame = keep(_scan(paths, header, numbers).with_columns(codes), size)
+        rows = _scan(paths, header, numbers, from_r).with_columns(codes)
+        frame = keep(rows, size * _row_bytes(names, types) // _row_bytes(names, {}))
     except pl.exceptions.PolarsError:
         if types:
-            return read_text(paths, header, keep, size, {})
+            return read_text(paths, header, keep, size, {} if from_r else types, from_r=True)
         for path in paths:
             check_widths(path, header, quotes_too=True)
         raise
@@ -52,7 +55,12 @@ def read_text(
     return keep(rows.with_columns(pl.selectors.enum().cast(pl.String)), size)
 
 
-def _scan(paths: list[str], header: Header, numbers: Types) -> pl.LazyFrame:
+def _row_bytes(names: list[str], types: Types) -> int:
+    """Roughly, in memory."""
+    return sum(_CELL_BYTES[types.get(name, pl.String)] for name in names)
+
+
+def _scan(paths: list[str], header: Header, numbers: Types, from_r: bool = False) -> pl.LazyFrame:
     scan = pl.scan_csv(
         paths,
         separator=header.separator,
@@ -60,7 +68,7 @@ def _scan(paths: list[str], header: Header, numbers: Types) -> pl.LazyFrame:
         has_header=False,
         skip_lines=header.line + 1,
         schema=dict.fromkeys(header.columns, pl.String) | numbers,
-        null_values=dict.fromkeys(numbers, R_MISSING) or None,
+        null_values=dict.fromkeys(numbers, R_MISSING) if from_r and numbers else None,
         missing_columns="insert",
         include_file_paths=FILE if paths[1:] else None,
         raise_if_empty=False,
@@ -73,4 +81,5 @@ def _scan(paths: list[str], header: Header, numbers: Types) -> pl.LazyFrame:
 def _as_enum(name: str, texts: pl.Series) -> pl.Expr:
     """Unlike a Categorical's, an Enum's codes mean the same in every process."""
     dtype = pl.Enum(texts)
-    return column(name).cast(pl.Series(dtype=dtype).to_physical().dtype).cat.to(dtype)
+    narrow = pl.Series(dtype=dtype).to_physical().dtype  # All fit, so none need be checked.
+    return column(name).cast(narrow, wrap_numerical=True).cat.to(dtype)

@@ -11,13 +11,13 @@ from fmx.readers.text_lines import R_MISSING
 
 
 def text_types(pins: Roles, first_rows: Table) -> Types:
-    """Times are coded, and the columns that are meant as numbers and plainly spelled are parsed."""
+    """Times and repeated names are coded, and numbers that are plainly spelled are parsed."""
     try:
         layout = recognise(first_rows, pins)
     except InputError:  # The whole file may say otherwise.
         return {}
     roles = layout.roles
-    numbers: Types = dict.fromkeys(roles.get("horizon", []), pl.Int64)
+    numbers: Types = dict.fromkeys(roles.get("horizon", []), pl.Int32)
     if first_rows.separator != ";":  # There, only the spellings tell what a point means.
         reals = [*roles.get("truth", []), *roles.get("quantile", []), *layout.forecast_columns]
         numbers |= dict.fromkeys(reals, pl.Float64)
@@ -28,4 +28,6 @@ def text_types(pins: Roles, first_rows: Table) -> Types:
         return not filled.cast(dtype, strict=False).has_nulls()
 
     types = {name: own for name, own in numbers.items() if name in cells and is_plain(name, own)}
-    return types | {name: pl.Enum for _, name in time_places(layout)}
+    names = [name for role in ("series", "model") for name in roles.get(role, [])]
+    coded = [name for name in names if name in cells and 2 * cells[name].n_unique() <= len(cells)]
+    return types | dict.fromkeys([*coded, *(name for _, name in time_places(layout))], pl.Enum)
