@@ -1,6 +1,7 @@
 """Write an archive as Parquet. Arrow takes names as codes, so it needs half of Polars' time."""
 
 import base64
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -23,13 +24,17 @@ def write_parquet(batches: Batches, path: Path) -> None:
     with (
         pa.OSFile(str(path), "wb") as file,
         parquet.ParquetWriter(file, coded, **settings) as writer,
+        ThreadPoolExecutor(1) as aside,  # One batch is written while the next is made.
     ):
         # So that readers get the names as text, and the times in their zone.
-        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(plain.serialize())})
+        metadata = {"ARROW:schema": base64.b64encode(plain.serialize())}
+        writing = aside.submit(writer.add_key_value_metadata, metadata)
         for batch in filter(len, batches.make()):
             table = batch.to_arrow()
             columns = [
                 table[f.name].cast(f.type) if f.name in batch else pa.nulls(len(batch), f.type)
                 for f in coded
             ]
-            writer.write_table(pa.table(columns, schema=coded), rows)
+            writing.result()
+            writing = aside.submit(writer.write_table, pa.table(columns, schema=coded), rows)
+        writing.result()
