@@ -1,11 +1,13 @@
 """Run all five analyses on an archive far larger than the memory budget, and print peak memory.
 
-    python benchmarks/scale.py ORDER FOLDER [--forecasts 1e9]
+    python benchmarks/scale.py ORDER FOLDER [--forecasts 1e9] [--growth]
 
 `one-series` is 1,500 near-ties x 2,000 origins x 48 horizons. The others have 12 models (8 tied)
 x 24 origins x 14 horizons and as many series as it takes: `by-series` and `shuffled` with a column
 per model, `by-model` and `shuffled-long` with a row per forecast. A billion forecasts need up to
 50 GB of free disk.
+
+`--growth` times whole processes on that archive and on a tenth of it, in turn, three times each.
 """
 
 import argparse
@@ -18,7 +20,7 @@ from pathlib import Path
 import make_archive
 import numpy as np
 import polars as pl
-from run import ANALYSES, peak_megabytes, timed
+from run import ANALYSES, peak_megabytes, race, timed
 from shapes import long_archive
 
 import fmx
@@ -106,6 +108,22 @@ def analyse(order: str, folder: Path, memory: str, jobs: list[str]) -> None:
         report(job)
 
 
+def ensure_written(order: str, folder: Path, forecasts: float) -> None:
+    if not folder.exists():  # Apart, or its memory would count as ours.
+        timed(__file__, order, folder, "--forecasts", forecasts, "--write-only")
+
+
+def time_growth(order: str, folder: Path, tenth: Path, memory: str, jobs: list[str]) -> None:
+    options = ["--memory", memory, "--jobs", *jobs]
+    small, large = race(
+        {own: [__file__, order, own, *options] for own in (tenth, folder)}, 3
+    ).values()
+    print("| order | peak (MB) | whole (s) | a tenth (s) | growth |\n|---|--:|--:|--:|--:|")
+    print(
+        f"| {order} | {large[1]:,} | {large[0]:.0f} | {small[0]:.1f} | {large[0] / small[0]:.1f}x |"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("order", choices=ORDERS)
@@ -113,14 +131,20 @@ def main() -> None:
     parser.add_argument("--forecasts", type=float, default=1e9)
     parser.add_argument("--memory", default="1GB")
     parser.add_argument("--jobs", nargs="*", default=ANALYSES)
+    parser.add_argument("--growth", action="store_true")
     parser.add_argument("--write-only", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    folder = arguments.folder
+    order, folder = arguments.order, arguments.folder
     if arguments.write_only:
-        return write(arguments.order, folder, arguments.forecasts)
-    if not folder.exists():  # Apart, or its memory would count as ours.
-        timed(__file__, arguments.order, folder, "--forecasts", arguments.forecasts, "--write-only")
-    analyse(arguments.order, folder, arguments.memory, arguments.jobs)
+        return write(order, folder, arguments.forecasts)
+    ensure_written(order, folder, arguments.forecasts)
+    if not arguments.growth:
+        return analyse(order, folder, arguments.memory, arguments.jobs)
+    if order == "one-series":
+        parser.error("one-series has one size, so --growth needs another order")
+    tenth = folder.with_name(f"{folder.name}-tenth")
+    ensure_written(order, tenth, arguments.forecasts / 10)
+    time_growth(order, folder, tenth, arguments.memory, arguments.jobs)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ class Shape:
     options: tuple[tuple[str, object], ...] = ()
 
 
-MEDIUM = (200, 120, 12, 24, 30)
+MEDIUM = (600, 120, 12, 24, 30)
 SHAPES = {
     "deep": Shape("200 members x 1,000 origins x 48 horizons"),
     "wide": Shape("8 members x 10,000 series x 24 origins x 14 horizons"),
@@ -39,7 +39,7 @@ SHAPES = {
     "quantiles": Shape(
         "23 quantiles, 24 members x 20 series", (20, *MEDIUM[1:]), "quantiles.parquet"
     ),
-    "shuffled": Shape("24 members x 200 series, rows shuffled", MEDIUM, "shuffled.parquet"),
+    "shuffled": Shape("24 members x 600 series, rows shuffled", MEDIUM, "shuffled.parquet"),
     "ragged": Shape("the same, series of unequal length with gaps", MEDIUM, "ragged.parquet"),
     "files": Shape("the same, a file per model", MEDIUM, "models"),
     "csv": Shape("the same, as one CSV file", MEDIUM, "forecasts.csv"),
