@@ -43,6 +43,7 @@ def small_blocks(monkeypatch):
     for module in (catalog, study, trajectories):
         monkeypatch.setattr(module, "BLOCK_VALUES", 15_000 if module is catalog else 1000)
     monkeypatch.setattr(assembly, "_BATCH_CELLS", 500)
+    monkeypatch.setattr("fmx.analyses.common._GROUPS_SORTED", 1)
 
 
 def tables(command, archive, **options):

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import polars as pl
 from fmx.archive.archive import Archive, load
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
-from fmx.arrays import Ints, Mask
+from fmx.arrays import Ints, Mask, run_starts
 from fmx.frames import Batches, frame_bytes
 from fmx.options import Options
 from fmx.result import Result, Tables
@@ -25,6 +26,7 @@ LOAD_OPTIONS = tuple(inspect.signature(load).parameters)[1:]
 STUDY_OPTIONS = ("season", "holdout", "min_coverage", "per_series", "transform")
 """Those that decide who is compared, on which cells and at what scale."""
 ALL_OPTIONS = tuple(field.name for field in fields(Options))
+_GROUPS_SORTED = 1 << 10
 
 
 def open_archive(
@@ -183,14 +185,21 @@ def grouped_table(study: Study, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     if not study.options.per_series:
         return long_table(study, (frame.drop("group") for frame in frames))
     groups, store = [panel.groups for panel in study.panels()], study.archive.store
-    by_panel = defaultdict(list)
+    by_run = defaultdict(list)
     for frame in frames:
-        first = frame["group"][0] if frame.height else 0
-        panel = bisect_right(groups, first, key=lambda own: own.stop)
-        by_panel[panel].append(store.hold(frame, frame_bytes(frame)))
+        if not frame["group"].is_sorted():
+            frame = frame.sort("group", maintain_order=True)
+        group = frame["group"].to_numpy() if frame.height else np.zeros(1, np.int64)
+        panel = bisect_right(groups, group[0], key=lambda own: own.stop)
+        # A panel may have thousands of series, whose rows are too many to sort at once.
+        run = (group - groups[panel].start) // _GROUPS_SORTED
+        firsts = run_starts(run).tolist()
+        parts = [frame[start:stop] for start, stop in pairwise([*firsts, frame.height])]
+        for first, held in zip(firsts, store.hold_all(parts, frame_bytes(frame))):
+            by_run[panel, int(run[first])].append(held)
 
-    def ordered(panel: int) -> Iterator[pl.DataFrame]:
-        parts = (held.get() for held in by_panel.pop(panel))
+    def ordered(panel: int, run: int) -> Iterator[pl.DataFrame]:
+        parts = (held.get() for held in by_run.pop((panel, run)))
         if groups[panel].stop - groups[panel].start == 1:  # In order already, and perhaps huge.
             yield from parts
             return
@@ -201,7 +210,7 @@ def grouped_table(study: Study, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
         keys = {} if "series" in rows.columns else group_column(study, rows["group"].to_numpy())
         return pl.DataFrame(keys | rows.drop("group").to_dict())
 
-    return long_table(study, (named(rows) for panel in sorted(by_panel) for rows in ordered(panel)))
+    return long_table(study, (named(rows) for key in sorted(by_run) for rows in ordered(*key)))
 
 
 def any_left_out(study: Study) -> bool:

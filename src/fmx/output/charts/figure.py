@@ -192,11 +192,13 @@ def over_series(rows: pl.LazyFrame, keys: list[str], *values: str) -> pl.DataFra
     """Columns of a table as they are, or under --per-series their medians over the series."""
     if "series" not in rows.collect_schema():
         return rows.select(*keys, *values).collect()
-    parts = [rows]
-    if len(keys) > 1:  # Such tables are long, and a median needs all its rows in memory at once.
-        firsts = rows.select(pl.col(keys[0]).unique(maintain_order=True)).collect().to_series()
-        parts = [rows.filter(pl.col(keys[0]) == first) for first in firsts] or parts
-    medians = pl.col(*values).median()
-    return pl.concat(
-        part.group_by(keys, maintain_order=True).agg(medians).collect() for part in parts
-    )
+    labels = rows.select(keys).unique(maintain_order=True).collect().with_row_index("label")
+    # A median needs all its rows in memory at once, so they come in parts and without their text.
+    parts = labels.partition_by(keys[0]) if keys[1:] and labels.height else [labels]
+
+    def medians(part: pl.DataFrame) -> pl.DataFrame:
+        own = rows.join(part.lazy(), on=keys, nulls_equal=True).select("label", *values)
+        found = own.group_by("label").median().collect()
+        return part.join(found, on="label", maintain_order="left").drop("label")
+
+    return pl.concat(map(medians, parts))
