@@ -21,6 +21,7 @@ from fmx.analyses import trajectories
 from fmx.archive import assembly, catalog, indexing, pieces, study
 from fmx.archive.keys import distinct
 from fmx.archive.store import Cube, Store
+from fmx.page_cache import release_passed
 
 COMMANDS = ["rashomon", "multiplicity", "frontier", "volatility", "ensemble", "stretch", "select"]
 
@@ -195,3 +196,12 @@ def test_a_spilled_cube_reads_the_same_when_it_is_mapped():
         np.testing.assert_array_equal(own.read([2, 0], 1), values[[2, 0], 1])
         flat, offsets = own.span(np.array([1]), slice(7, 11))
         np.testing.assert_array_equal(flat[offsets[0] + np.arange(7, 11)], values[1].ravel()[7:11])
+
+
+def test_only_what_lies_a_stride_behind_leaves_the_page_cache(monkeypatch):
+    released = []
+    monkeypatch.setattr(os, "POSIX_FADV_DONTNEED", 4, raising=False)
+    monkeypatch.setattr(os, "posix_fadvise", lambda *call: released.append(call[1:3]), False)
+    for before, now in [(0, 9), (9, 12), (12, 19), (19, 20), (20, 29), (29, 55)]:
+        release_passed(0, before, now, 10)
+    assert released == [(0, 10), (0, 40)]  # Never (0, 0), which would mean the whole file.

@@ -21,10 +21,12 @@ import polars as pl
 from fmx.arrays import Floats, Ints
 from fmx.errors import InputError
 from fmx.frames import batch_rows
+from fmx.page_cache import release_passed
 
 T = TypeVar("T")
 _SMALLEST_BUDGET = 1 << 20
 _SMALL_CUBE = 1 << 25
+_RELEASED_RECORDS = 1 << 21
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -152,11 +154,12 @@ class Records:
                 self._data.path.write_bytes(rows.view(np.uint8).data)
 
     def read(self, start: int, stop: int) -> Any:
-        """Their bytes."""
+        """Their bytes. Ranges are mostly read once, and in order."""
         start, stop = start * self.dtype.itemsize, stop * self.dtype.itemsize
         if isinstance(self._data, np.ndarray):
             return self._data[start:stop].data
         with open(self._data.path, "rb", buffering=0) as file:
+            release_passed(file.fileno(), start, stop, _RELEASED_RECORDS)
             file.seek(start)
             return file.read(stop - start)
 

@@ -9,7 +9,9 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fmx.frames import Batches, batch_rows
+from fmx.page_cache import release_passed
 
+_RELEASED_BYTES = 1 << 29
 _CODED = pa.dictionary(pa.int32(), pa.large_string())
 
 
@@ -26,6 +28,12 @@ def write_parquet(batches: Batches, path: Path) -> None:
         parquet.ParquetWriter(file, coded, **settings) as writer,
         ThreadPoolExecutor(1) as aside,  # One batch is written while the next is made.
     ):
+
+        def write(table: pa.Table) -> None:
+            before = file.tell()
+            writer.write_table(table, rows)
+            release_passed(file.fileno(), before, file.tell(), _RELEASED_BYTES)
+
         # So that readers get the names as text, and the times in their zone.
         metadata = {"ARROW:schema": base64.b64encode(plain.serialize())}
         writing = aside.submit(writer.add_key_value_metadata, metadata)
@@ -36,5 +44,5 @@ def write_parquet(batches: Batches, path: Path) -> None:
                 for f in coded
             ]
             writing.result()
-            writing = aside.submit(writer.write_table, pa.table(columns, schema=coded), rows)
+            writing = aside.submit(write, pa.table(columns, schema=coded))
         writing.result()
