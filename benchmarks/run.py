@@ -109,8 +109,11 @@ def compare(name: str, folder: Path, jobs: list[str], repeats: int) -> None:
         contenders = {"cli": ["-m", "fmx", job, archive, *flags, *output], "api": ["-c", call]}
         if name != "sample":
             contenders["notebook"] = [HERE / "notebook.py", job, folder]
-        reader = "read_csv" if name == "csv" else "read_parquet"
-        floor = f"import numpy, polars as pl; rows = pl.{reader}({str(archive)!r})"
+        reader = "read_parquet({!r})"
+        if name == "csv":
+            contenders["notebook on CSV"] = [HERE / "notebook_csv.py", job, folder]
+            reader = "read_csv({!r}, try_parse_dates=True)"
+        floor = f"import numpy, polars as pl; rows = pl.{reader.format(str(archive))}"
         floor += f"; pl.read_parquet({options['truth']!r})" if "truth" in options else ""
         floor += f"; rows.write_parquet({str(written)!r})" * (job == "ensemble")
         is_plain = name in ("deep", "wide") and job != "ensemble"
@@ -127,6 +130,10 @@ def compare(name: str, folder: Path, jobs: list[str], repeats: int) -> None:
             f" | {found['floor'][0]:.2f} | {seconds / found['floor'][0]:.1f}x |",
             flush=True,
         )
+        if same := found.get("notebook on CSV"):
+            print(
+                f"| | the notebook reads CSV too | | | | {same[0]:.2f} | {same[0] / seconds:.1f}x | | |"
+            )
 
 
 def time_tables(name: str, folder: Path) -> None:
