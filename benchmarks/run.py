@@ -131,9 +131,8 @@ def compare(name: str, folder: Path, jobs: list[str], repeats: int) -> None:
             flush=True,
         )
         if same := found.get("notebook on CSV"):
-            print(
-                f"| | the notebook reads CSV too | | | | {same[0]:.2f} | {same[0] / seconds:.1f}x | | |"
-            )
+            figures = f"{same[0]:.2f} | {same[0] / seconds:.1f}x"
+            print(f"| | if the notebook reads CSV too | | | | {figures} | | |")
 
 
 def time_tables(name: str, folder: Path) -> None:
