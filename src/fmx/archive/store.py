@@ -223,8 +223,8 @@ class Store:
         """Run a query of about `size` bytes once, and return a cheap scan of its rows."""
         if size <= self.free - self.headroom:
             query = query.collect().lazy()  # First, so that one that fails reserves nothing.
-        if self.reserve(holder or self, size):
-            return query
+            if self.reserve(holder or self, size):
+                return query
         path = self.folder() / f"{uuid.uuid4().hex}.parquet"
         query.sink_parquet(path, compression="lz4", row_group_size=batch_rows(query))
         return pl.scan_parquet(path, glob=False)
