@@ -135,13 +135,13 @@ def main() -> None:
     parser.add_argument("--write-only", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     order, folder = arguments.order, arguments.folder
+    if arguments.growth and order == "one-series":
+        parser.error("one-series has one size, so --growth needs another order")
     if arguments.write_only:
         return write(order, folder, arguments.forecasts)
     ensure_written(order, folder, arguments.forecasts)
     if not arguments.growth:
         return analyse(order, folder, arguments.memory, arguments.jobs)
-    if order == "one-series":
-        parser.error("one-series has one size, so --growth needs another order")
     tenth = folder.with_name(f"{folder.name}-tenth")
     ensure_written(order, tenth, arguments.forecasts / 10)
     time_growth(order, folder, tenth, arguments.memory, arguments.jobs)

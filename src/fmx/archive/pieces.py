@@ -80,10 +80,13 @@ def _sharing_cells(found: Pieces, known: KnownCells) -> tuple[Pieces, int]:
         for rows, cells, is_known in known.parts(block, piece.columns[0][0], piece.cells):
             columns = [(channel, values[rows]) for channel, values in piece.columns]
             shared.append((block, Piece(cells, None, None, columns)))
-            freed += size_of(*cells.columns().values()) * is_known
-            unknown += [cells] * (not is_known)
-    for cells in unknown if freed else ():
-        cells.detach()
+            if is_known:
+                freed += size_of(*cells.columns().values())
+            else:
+                unknown.append(cells)
+    if freed:
+        for cells in unknown:
+            cells.detach()
     return shared, freed
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fmx.archive.block import size_of
 from fmx.archive.keys import Integers
 from fmx.frames import Coder, frame_bytes
 
@@ -15,9 +16,13 @@ _SHORTEST_RUN = 3
 
 def are_worth_coding(names: pl.Series) -> bool:
     """Whether the first names are a few, shuffled."""
+    return _are_scattered(names) and _are_few(names)
+
+
+def _are_few(names: pl.Series) -> bool:
     trial = names.head(CODING_TRIAL_ROWS)
     is_text = names.dtype in (pl.String, pl.Enum) and not names.has_nulls()
-    return is_text and _are_scattered(trial) and 2 * trial.n_unique() <= len(trial)
+    return is_text and 2 * trial.n_unique() <= len(trial)
 
 
 def _are_scattered(names: pl.Series) -> bool:
@@ -40,14 +45,14 @@ class Runs:
 
     @staticmethod
     def of(names: pl.Series) -> "Runs":
-        if are_worth_coding(names):
-            if isinstance(names.dtype, pl.Enum):
-                return Runs._coded(names, names.dtype.categories)
-            names = names.cast(Coder().dtype)
         if isinstance(names.dtype, pl.Categorical):
             return Runs._coded(names, names.dtype.categories.to_series())
         if _are_scattered(names):
-            return Runs(_spelled(names))
+            if not _are_few(names):
+                return Runs(_spelled(names))
+            if isinstance(names.dtype, pl.Enum):
+                return Runs._coded(names, names.dtype.categories)
+            return Runs.of(names.cast(Coder().dtype))
         if (
             len(names)
             and names[0] is not None
@@ -74,7 +79,7 @@ class Runs:
     @property
     def size(self) -> int:
         """In bytes."""
-        return frame_bytes(self.values.to_frame()) + getattr(self.codes, "nbytes", 0)
+        return frame_bytes(self.values.to_frame()) + size_of(self.codes)
 
     def by_row(self, by_value: Integers) -> Integers:
         if self.codes is not None:
