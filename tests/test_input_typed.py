@@ -78,6 +78,22 @@ def test_coded_times_survive_a_spill(tmp_path):
     assert_reads(repeated, memory="1MB")
 
 
+@pytest.mark.parametrize("spelled", [",NA", ",#N/A"])
+def test_a_late_misfit_is_read_again_also_when_spilled(tmp_path, spelled):
+    assert_reads(saved(tmp_path, LINES * 300 + with_last_truth(spelled)), memory="1MB")
+
+
+@pytest.mark.parametrize("memory", [None, "1MB"])
+def test_codes_widen_as_names_keep_coming(tmp_path, monkeypatch, memory):
+    monkeypatch.setattr("fmx.readers.text_codes.batch_rows", lambda _: 1000)
+    copies = pl.DataFrame({"copy": [f" of store number {n}" for n in range(150)]})
+    rows = copies.join(forecasts(), how="cross", maintain_order="left_right")
+    rows = rows.with_columns(series=pl.col("series") + pl.col("copy")).drop("copy")
+    path = save(tmp_path / "a.csv", rows)
+    assert len(stored(path, memory=memory)["series"].categories) == 300
+    assert_reads(path, rows, memory=memory)
+
+
 def test_a_reading_that_fails_leaves_the_budget_to_the_next():
     store = Store(1000)
     with pytest.raises(pl.exceptions.PolarsError):

@@ -47,6 +47,11 @@ class Batches:
 
         return streamed(lambda: map(conformed, self.make()), self.schema)
 
+    def collect(self) -> pl.DataFrame:
+        """Columns stay as narrow as the batches have them."""
+        batches = list(self.make()) or [pl.DataFrame(schema=self.schema)]
+        return pl.concat(batches, how="diagonal_relaxed")
+
 
 def batch_rows(frame: pl.LazyFrame) -> int:
     """How many rows to write at a time: fewer where there are thousands of columns."""

@@ -20,7 +20,7 @@ import polars as pl
 
 from fmx.arrays import Floats, Ints
 from fmx.errors import InputError
-from fmx.frames import batch_rows
+from fmx.frames import Batches, batch_rows
 from fmx.page_cache import release_passed
 
 T = TypeVar("T")
@@ -219,10 +219,11 @@ class Store:
                 pickle.dump(value, file, protocol=5)
         return held
 
-    def keep(self, query: pl.LazyFrame, size: int, holder: object = None) -> pl.LazyFrame:
-        """Run a query of about `size` bytes once, and return a cheap scan of its rows."""
+    def keep(self, rows: pl.LazyFrame | Batches, size: int, holder: object = None) -> pl.LazyFrame:
+        """Make rows of about `size` bytes once, and return a cheap scan of them."""
+        query = rows.lazy()
         if size <= self.free - self.headroom:
-            query = query.collect().lazy()  # First, so that one that fails reserves nothing.
+            query = rows.collect().lazy()  # First, so that one that fails reserves nothing.
             if self.reserve(holder or self, size):
                 return query
         path = self.folder() / f"{uuid.uuid4().hex}.parquet"

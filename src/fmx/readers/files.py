@@ -33,7 +33,7 @@ from fmx.wording import listing
 _SMALL_FILE = 4 << 20
 # How much larger a file is once it is in memory, roughly.
 _TEXT_GROWTH, _COMPRESSED_GROWTH = 4, 30
-_WORTH_TYPING = 1 << 25
+_WORTH_TYPING = 1 << 27
 
 Typing = Callable[[Table], Types]
 """Chooses types for a text file's columns, from its first rows."""

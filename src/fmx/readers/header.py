@@ -36,21 +36,26 @@ def find_header(path: str, head: bytes, seen: dict[bytes, Header]) -> Header | N
     first_line = head.partition(b"\n")[0]
     if first_line in seen:
         return seen[first_line]
-    zipped = head.startswith(GZIP_MAGIC)
-    try:
-        opener = gzip.open if zipped else open
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as text:
-            lines = list(islice(text, _LINES_SEARCHED))
-    except UnicodeDecodeError as error:
-        raise not_utf8(shown(path)) from error
+    lines = first_lines(path, _LINES_SEARCHED)
     if "\0" in "".join(lines[:1]):
         raise not_utf8(shown(path))
     if not "".join(lines).strip():
         return None
     header = _choose_header(shown(path), lines)
+    zipped = head.startswith(GZIP_MAGIC)
     if header.line == 0 and all(header.names) and not zipped and len(first_line) < len(head):
         seen[first_line] = header
     return header
+
+
+def first_lines(path: str, number: int) -> list[str]:
+    with open(path, "rb") as file:
+        opener = gzip.open if file.read(len(GZIP_MAGIC)) == GZIP_MAGIC else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as text:
+            return list(islice(text, number))
+    except UnicodeDecodeError as error:
+        raise not_utf8(shown(path)) from error
 
 
 def _choose_header(name: str, lines: list[str]) -> Header:

@@ -10,7 +10,7 @@ from functools import cached_property
 import polars as pl
 
 from fmx.errors import InputError
-from fmx.frames import column
+from fmx.frames import Batches, column
 
 FILE = "__file"
 PATH_MODEL = "__model"
@@ -24,8 +24,8 @@ _UNREADABLE = (
     zlib.error,
 )
 
-Keep = Callable[[pl.LazyFrame, int], pl.LazyFrame]
-"""Runs a query of about so many bytes once, into memory or onto disk, to be sliced cheaply."""
+Keep = Callable[[pl.LazyFrame | Batches, int], pl.LazyFrame]
+"""Makes rows of about so many bytes once, into memory or onto disk, to be sliced cheaply."""
 
 
 @dataclass(eq=False)
@@ -75,7 +75,8 @@ def by_position(values: pl.Series, position: pl.Expr) -> pl.Expr:
     """Each row's value. Unlike `replace_strict`, this builds no table for each small file."""
     plain = values.to_physical() if values.dtype.is_temporal() else values
     # Only a literal made of a Python list lets a slice pass through it to the scan.
-    return pl.lit(plain.to_list(), pl.List(plain.dtype)).list.get(position).cast(values.dtype)
+    listed = pl.lit(plain.to_list(), pl.List(plain.dtype))
+    return listed.list.get(position.cast(pl.UInt32)).cast(values.dtype)
 
 
 def looked_up(table: Table, name: str, texts: pl.Series, values: pl.Series) -> pl.Expr:

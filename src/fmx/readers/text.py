@@ -1,20 +1,24 @@
 """Let Polars read delimited text, and make sure that it padded no line."""
 
+from typing import Any
+
 import polars as pl
 
-from fmx.frames import Coder, column
-from fmx.readers.header import Header
+from fmx.frames import column
+from fmx.readers.header import Header, first_lines
 from fmx.readers.table import FILE, Keep
+from fmx.readers.text_codes import TextCodes, with_codes
 from fmx.readers.text_lines import R_MISSING, check_widths, count_empty_ends
 
 _ROWS_TRIED = 1000
-_CELL_BYTES = {pl.String: 24, pl.Float64: 8, pl.Int32: 4, pl.Enum: 4}
+_CELL_BYTES = {pl.String: 24, pl.Float64: 8, pl.Int16: 2, pl.Enum: 4}
 
 Types = dict[str, type[pl.DataType]]
 
 
 def first_rows(path: str, header: Header) -> pl.LazyFrame:
-    return _scan([path], header, {}).head(_ROWS_TRIED).collect().lazy()
+    lines = first_lines(path, header.line + 1 + _ROWS_TRIED)  # A scan would read far ahead.
+    return _scan(["".join(lines).encode()], header, {}).collect().lazy()
 
 
 def read_text(
@@ -26,11 +30,11 @@ def read_text(
     Looking out for R's missing numbers slows every cell, so `from_r` is the second try.
     """
     names = header.columns
-    coders = {name: Coder() for name, dtype in types.items() if dtype == pl.Enum}
-    codes = (column(name).cast(coder.dtype).to_physical() for name, coder in coders.items())
-    numbers = {name: dtype for name, dtype in types.items() if name not in coders}
+    numbers = {name: dtype for name, dtype in types.items() if dtype != pl.Enum}
+    scan = _scan(paths, header, numbers, from_r)
+    coders = {name: TextCodes() for name in types if name not in numbers}
     try:
-        rows = _scan(paths, header, numbers, from_r).with_columns(codes)
+        rows = with_codes(scan, coders) if coders else scan
         frame = keep(rows, size * _row_bytes(names, types) // _row_bytes(names, {}))
     except pl.exceptions.PolarsError:
         if types:
@@ -51,8 +55,8 @@ def read_text(
     if frame.filter(~has_cells, ~is_number).head(1).collect().is_empty():
         return frame
     # Without blank lines and footnotes, whose text must not stay among an Enum's categories.
-    rows = frame.filter(has_cells | is_number)
-    return keep(rows.with_columns(pl.selectors.enum().cast(pl.String)), size)
+    filled = frame.filter(has_cells | is_number)
+    return keep(filled.with_columns(pl.selectors.enum().cast(pl.String)), size)
 
 
 def _row_bytes(names: list[str], types: Types) -> int:
@@ -60,7 +64,8 @@ def _row_bytes(names: list[str], types: Types) -> int:
     return sum(_CELL_BYTES[types.get(name, pl.String)] for name in names)
 
 
-def _scan(paths: list[str], header: Header, numbers: Types, from_r: bool = False) -> pl.LazyFrame:
+def _scan(paths: list[Any], header: Header, numbers: Types, from_r: bool = False) -> pl.LazyFrame:
+    """`paths` may also be one file's bytes."""
     scan = pl.scan_csv(
         paths,
         separator=header.separator,
@@ -79,7 +84,6 @@ def _scan(paths: list[str], header: Header, numbers: Types, from_r: bool = False
 
 
 def _as_enum(name: str, texts: pl.Series) -> pl.Expr:
-    """Unlike a Categorical's, an Enum's codes mean the same in every process."""
     dtype = pl.Enum(texts)
     narrow = pl.Series(dtype=dtype).to_physical().dtype  # All fit, so none need be checked.
     return column(name).cast(narrow, wrap_numerical=True).cat.to(dtype)

@@ -17,7 +17,7 @@ def text_types(pins: Roles, first_rows: Table) -> Types:
     except InputError:  # The whole file may say otherwise.
         return {}
     roles = layout.roles
-    numbers: Types = dict.fromkeys(roles.get("horizon", []), pl.Int32)
+    numbers: Types = dict.fromkeys(roles.get("horizon", []), pl.Int16)
     if first_rows.separator != ";":  # There, only the spellings tell what a point means.
         reals = [*roles.get("truth", []), *roles.get("quantile", []), *layout.forecast_columns]
         numbers |= dict.fromkeys(reals, pl.Float64)
