@@ -69,7 +69,7 @@ def test_same_bits_in_memory_and_spilled(frame, small_blocks, command, per_serie
 def test_rows_in_runs_give_the_bits_of_scattered_ones(frame, small_blocks, monkeypatch, order):
     expected = fmx.inspect(frame).forecasts().collect()
     monkeypatch.setattr(pieces, "_LONG_RUN", 4)
-    monkeypatch.setattr(pieces.Dealt, "of", None)  # Nothing may be scattered.
+    monkeypatch.setattr(pieces.Packed, "of", None)  # Nothing may be scattered.
     assert fmx.inspect(frame.sort(order)).forecasts().collect().equals(expected)
 
 

@@ -11,7 +11,9 @@ from input_cases import assert_reads, forecasts, refused, save
 
 import fmx
 from fmx.archive.census import Census
-from fmx.archive.dealt import Dealt, joined, shares_of
+from fmx.archive.dealt import Dealt, Packed, joined, shares_of
+from fmx.archive.lookup import Lookup
+from fmx.archive.pieces import in_groups
 from fmx.archive.runs import Runs
 from fmx.archive.store import Store
 
@@ -28,11 +30,12 @@ def test_a_census_counts_every_forecast_once_however_stale_its_names(slices, in_
         for names, width, in_runs in slices[first : first + in_flight]:
             rows = sorted(names * 4) if in_runs else names
             census.add(counted := met.count(Runs.of(pl.Series(rows, dtype=pl.String)), width))
-            numbered += [] if counted.all_numbers is None else [(rows, counted.all_numbers)]
+            numbered += [(rows, counted.numbered)] if rows and counted.numbered else []
             expected.update(rows * width)
     names, sizes, places = census.sorted()
     assert list(zip(names, sizes)) == sorted(expected.items())
-    assert all(names.gather(places[numbers]).to_list() == rows for rows, numbers in numbered)
+    for rows, own in numbered:
+        assert names.gather(own.places(places, Lookup(names))).to_list() == rows
 
 
 @given(
@@ -74,7 +77,13 @@ def test_dealt_rows_come_back_to_their_block_unchanged(seed, units, budget):
             }
         )
     blocks = [(firsts.searchsorted(own["series"], "right") - 1).astype(np.uint8) for own in slices]
-    dealt = [Dealt.of(*pair, firsts, {"value": 0}, store) for pair in zip(slices, blocks)]
+    # Reversed, a slice is packed alike.
+    slices += [{name: values[::-1] for name, values in slices[0].items()}]
+    blocks += [blocks[0][::-1]]
+    ends = np.append(firsts, 70_006)
+    packed = [Packed.of(*pair, ends, {"value": 0}) for pair in zip(slices, blocks)]
+    dealt = Dealt.all_of(packed, store)
+    assert len(dealt) < len(slices)
     everything = pl.concat(map(pl.DataFrame, slices))
     for block, first in enumerate(firsts.tolist()):
         found = [pl.DataFrame(columns) for columns, _ in joined(shares_of(block, dealt), first)]
@@ -100,3 +109,32 @@ def test_a_late_empty_name_among_coded_ones_is_refused(shuffled, tmp_path, monke
     monkeypatch.setattr("fmx.archive.indexing.CODING_TRIAL_ROWS", 20)
     shuffled[-1, "series"] = None
     refused(save(tmp_path / "a.parquet", shuffled), "empty series")
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_scattered_series_are_read_once_and_dealt_together(monkeypatch, threads):
+    """Rare series keep turning up for the first time, in most slices."""
+    rng = np.random.default_rng(0)
+    common = pl.DataFrame({"series": [f"store {n:04}" for n in range(600)]})
+    rare = pl.DataFrame({"series": [f"store {n:04}, closed" for n in range(0, 600, 10)]})
+    windows = pl.DataFrame({"origin": range(20)}).join(
+        pl.DataFrame({"horizon": [1, 2]}), how="cross"
+    )
+    rows = pl.concat([common.join(windows, how="cross"), rare.join(windows[:1], how="cross")])
+    rows = rows.with_columns(model=pl.lit("m"), truth=1.0, forecast=rng.normal(size=rows.height))
+    monkeypatch.setattr("fmx.archive.catalog.BLOCK_VALUES", 2000)
+    expected = fmx.inspect(rows.sort("series")).forecasts().collect()
+
+    groups = []
+
+    def watched(*arguments):
+        groups.extend(in_groups(*arguments))
+        return groups
+
+    monkeypatch.setattr("fmx.archive.archive.in_groups", watched)
+    monkeypatch.setattr("fmx.readers.source._ROWS_PER_SLICE", 512)
+    mixed = fmx.load(rows.sample(fraction=1, shuffle=True, seed=0), threads=threads, memory="1MB")
+    assert fmx.inspect(mixed).forecasts().collect().equals(expected)
+    held = [indexed.met.get() for group in groups for indexed in group if indexed.met]
+    assert any(len(numbered.new_rows) for numbered in held)
+    assert max(map(len, groups)) > 1

@@ -19,7 +19,7 @@ from fmx.archive.clashes import explain
 from fmx.archive.dealt import Dealt, Share, shares_of
 from fmx.archive.indexing import Indexed, choose_models, index
 from fmx.archive.known_cells import KnownCells
-from fmx.archive.pieces import HeldPiece, cut
+from fmx.archive.pieces import HeldPiece, cut, in_groups
 from fmx.archive.runner import Progress, Runner
 from fmx.archive.steps import parse_step
 from fmx.archive.store import Store, parse_memory
@@ -201,12 +201,12 @@ def load(
     cutter = partial(cut, catalog=catalog, keys=keys, store=store, known=KnownCells())
     if 8 * catalog.values > store.free:  # Blocks will spill, but their pieces need not.
         store.headroom = store.budget // 4
-    unread = deque(truth_slices + slices)
+    unread = deque(in_groups(truth_slices + slices, catalog, working_bytes))
     del slices  # So that what each holds is freed once it is read.
     pieces = runner.map(
         cutter, (unread.popleft() for _ in range(len(unread))), "Reading", len(unread)
     )
-    tasks = _finished_blocks(pieces, catalog.last_slices + len(truth_slices))
+    tasks = _finished_blocks(chain.from_iterable(pieces), catalog.last_slices + len(truth_slices))
     try:
         blocks = list(runner.map(assemble, tasks, "Arranging", len(catalog.last_slices)))
     except Clash as clash:
@@ -236,18 +236,18 @@ def _shared_keys(reading: Reading) -> tuple[tuple[str, ...], bool]:
 
 
 def _finished_blocks(
-    slices: Iterator[list[HeldPiece] | Dealt], last_slices: Ints
+    slices: Iterator[list[HeldPiece | Dealt]], last_slices: Ints
 ) -> Iterator[tuple[int, list[HeldPiece], list[Share]]]:
     """Hand on each block once its last slice is read, so that grouped rows are never spilled."""
     waiting: dict[int, list[HeldPiece]] = defaultdict(list)
     dealt: dict[int, list[Dealt]] = defaultdict(list)  # By the slice after which none is needed.
     for number, found in enumerate(slices):
-        if isinstance(found, Dealt):
-            dealt[int(last_slices[found.blocks].max())].append(found)
-        else:
-            for piece in found:
-                waiting[piece.block].append(piece)
-            found.clear()  # So that a piece is freed with its block.
+        for part in found:
+            if isinstance(part, Dealt):
+                dealt[int(last_slices[part.blocks].max())].append(part)
+            else:
+                waiting[part.block].append(part)
+        found.clear()  # So that a piece is freed with its block.
         for block in np.flatnonzero(last_slices == number).tolist():
             yield block, waiting.pop(block, []), shares_of(block, chain(*dealt.values()))
         dealt.pop(number, None)

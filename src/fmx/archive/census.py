@@ -10,12 +10,43 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from fmx.archive.block import size_of
 from fmx.archive.keys import Integers
 from fmx.archive.lookup import Lookup
 from fmx.archive.runs import Runs
 from fmx.arrays import Ints
+from fmx.frames import frame_bytes
 
 _MERGE_ROWS = 1 << 21
+_ROWS_PER_NEW_NAME = 16
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """The series of a slice's rows."""
+
+    numbers: Integers
+    """Places among the series met, for all but the new rows."""
+    new_rows: Ints
+    new_names: pl.Series
+
+    @property
+    def is_small(self) -> bool:
+        """Whether holding it is cheaper than reading the names again."""
+        return len(self.new_rows) * _ROWS_PER_NEW_NAME < len(self.numbers)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return size_of(self.numbers, self.new_rows) + frame_bytes(self.new_names.to_frame())
+
+    def places(self, of_met: Integers, lookup: Lookup) -> Integers:
+        """Each row's place among all series, given those of the series met and a lookup of all."""
+        places = of_met.take(self.numbers)
+        if not len(self.new_rows):
+            return places
+        before = self.new_rows - np.arange(len(self.new_rows))
+        return np.insert(places, before, lookup.of_known(self.new_names))
 
 
 @dataclass(frozen=True)
@@ -24,14 +55,9 @@ class Counted:
 
     width: int
     named: pl.DataFrame
-    """Each `name` that was not looked up, with its number of `rows`."""
-    numbers: Integers | None
-    """The other rows' places among the series met. None where none was looked up."""
-
-    @property
-    def all_numbers(self) -> Integers | None:
-        """Every row's, if all had been met."""
-        return self.numbers if self.named.is_empty() else None
+    """Each `name` that was not found among those met, with its number of `rows`."""
+    numbered: Numbered | None
+    """None where the names come in runs or as codes, and so are not looked up."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +74,13 @@ class Met:
         if not runs.spells_every_row:
             return Counted(width, runs.counts(), None)
         if self.names.is_empty():
-            return Counted(width, runs.counts(), np.zeros(0, np.int32))
-        numbers = self._lookup.of_any(runs.values)
-        new = numbers < 0
-        known = numbers[~new].astype(np.min_scalar_type(len(self.names)))
-        return Counted(width, Runs(runs.values.filter(new)).counts(), known)
+            numbers = np.full(len(runs.values), -1)
+        else:
+            numbers = self._lookup.of_any(runs.values)
+        new = np.flatnonzero(numbers < 0)
+        known = np.delete(numbers, new).astype(np.min_scalar_type(len(self.names)))
+        new_names = runs.values.gather(new) + ""  # A copy, or it would keep every row's text.
+        return Counted(width, Runs(new_names).counts(), Numbered(known, new, new_names))
 
 
 class Census:
@@ -67,8 +95,8 @@ class Census:
         self._unmerged_rows += counted.named.height
         # Merging costs as much as there are series, so it waits for as many new rows.
         due = self._unmerged_rows > len(self._names)
-        if counted.numbers is not None:
-            np.add.at(self._sizes, counted.numbers, counted.width)
+        if counted.numbered:
+            np.add.at(self._sizes, counted.numbered.numbers, counted.width)
             if due:
                 self._merge()
                 self.met = Met(self._names)

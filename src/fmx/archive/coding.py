@@ -80,7 +80,7 @@ def _series_numbers(indexed: Indexed, runs: Runs | None, catalog: Catalog) -> In
     """For each of the runs' values, or else each row. -1 for a series that is not forecast."""
     if runs is None:
         assert indexed.met
-        return catalog.of_met.take(indexed.met.get())
+        return indexed.met.get().places(catalog.of_met, catalog.lookups["series"])
     if indexed.part.values:
         return catalog.lookups["series"].of_known(runs.values)
     # Forecasts' names are tidy by now, and truths' are tidied a run at a time.

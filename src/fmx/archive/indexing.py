@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import chain, pairwise
 
 import numpy as np
@@ -10,8 +11,7 @@ import polars as pl
 
 from fmx.archive import limits
 from fmx.archive.catalog import Catalog, plan_blocks
-from fmx.archive.census import Census, Counted, Met
-from fmx.archive.keys import Integers
+from fmx.archive.census import Census, Counted, Met, Numbered
 from fmx.archive.runner import Runner
 from fmx.archive.runs import CODING_TRIAL_ROWS, Runs, are_worth_coding
 from fmx.archive.store import Held, Store
@@ -37,8 +37,8 @@ class Indexed:
 
     part: Slice
     runs: Held[Names] = field(default_factory=lambda: Held({}))
-    met: Held[Integers] | None = None
-    """Where series are scattered, each row's, for `Catalog.of_met`."""
+    met: Held[Numbered] | None = None
+    """Where series are scattered, each row's."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class _Seen:
 
     def held(self, store: Store) -> Indexed:
         size = sum(own.size for own in self.runs.values())
-        numbers = self.series.all_numbers
-        met = None if numbers is None else store.hold(numbers, numbers.nbytes)
+        numbered = self.series.numbered
+        met = store.hold(numbered, numbered.size) if numbered and numbered.is_small else None
         return Indexed(self.part, store.hold(self.runs, size), met)
 
 
@@ -127,8 +127,9 @@ def _index(
     census = Census()
     names: dict[str, set] = {"model": set(), "level": set(), "sample": set()}
     spans = []
+    work = partial(_index_slice, few=_few_and_shuffled(max(slices, key=lambda part: part.rows)))
     tasks = ((part, census.met) for part in slices)
-    for seen in chain.from_iterable(runner.map(_index_slice, tasks, "Indexing", len(slices))):
+    for seen in chain.from_iterable(runner.map(work, tasks, "Indexing", len(slices))):
         census.add(seen.series)
         if seen.span:
             spans.append((*seen.span, seen.held(store)))
@@ -167,11 +168,21 @@ def _index(
     return catalog, [part for _, _, part in spans]
 
 
-def _index_slice(task: tuple[Slice, Met]) -> list[_Seen]:
+def _few_and_shuffled(part: Slice) -> list[str]:
+    """The roles to read as codes. One slice decides, since a trial decodes a whole row group."""
+    have = part.frame.collect_schema()
+    texts = [role for role in ("series", "model") if role in have and CODED + role not in have]
+    if not texts or part.rows <= _ROWS_PER_TRIED_ROW * CODING_TRIAL_ROWS:
+        return []
+    trial = part.collect(part.frame.select(texts).head(CODING_TRIAL_ROWS))
+    return [role for role in texts if are_worth_coding(trial[role])]
+
+
+def _index_slice(task: tuple[Slice, Met], few: list[str]) -> list[_Seen]:
     """A large slice comes back in parts."""
     part, met = task
     roles = [role for role in ("model", "level", "sample") if role in part.frame.collect_schema()]
-    keys = _read_names(part, roles)
+    keys = _read_names(part, roles, few)
     for role in ("series", "model"):
         if role in keys.columns and keys[role].has_nulls():
             raise InputError(
@@ -186,17 +197,14 @@ def _index_slice(task: tuple[Slice, Met]) -> list[_Seen]:
     return [_names_in(part.within(a, b), keys[a:b], met) for a, b in pairwise(cuts)]
 
 
-def _read_names(part: Slice, roles: list[str]) -> pl.DataFrame:
-    """As codes where the source has them, or where a few are shuffled."""
+def _read_names(part: Slice, roles: list[str], few: list[str]) -> pl.DataFrame:
+    """As codes where the source has them, or where a `few` are shuffled."""
     have = part.frame.collect_schema()
     stored = {role: CODED + role if CODED + role in have else role for role in ("series", *roles)}
     query = part.frame.select(**stored)
-    texts = [role for role in ("series", "model") if stored.get(role) == role]
-    if texts and part.rows > _ROWS_PER_TRIED_ROW * CODING_TRIAL_ROWS:
-        trial = part.collect(query.head(CODING_TRIAL_ROWS))
-        if few := [role for role in texts if are_worth_coding(trial[role])]:
-            # Only the streaming engine takes codes straight from Parquet's dictionaries.
-            return part.collect(query.cast({role: Coder().dtype for role in few}), "streaming")
+    if coded := [role for role in few if stored.get(role) == role]:
+        # Only the streaming engine takes codes straight from Parquet's dictionaries.
+        return part.collect(query.cast({role: Coder().dtype for role in coded}), "streaming")
     return part.collect(query)
 
 

@@ -12,7 +12,7 @@ from fmx.archive.block import size_of
 from fmx.archive.catalog import Catalog
 from fmx.archive.cell_rows import CellRows
 from fmx.archive.coding import read_coded
-from fmx.archive.dealt import Columns, Dealt, Share, joined
+from fmx.archive.dealt import Columns, Dealt, Packed, Share, joined
 from fmx.archive.indexing import Indexed
 from fmx.archive.keys import Integers
 from fmx.archive.known_cells import KnownCells
@@ -22,6 +22,7 @@ from fmx.readers.source import Slice
 
 _CELL_COLUMNS = ("series", "origin", "horizon", "time", "truth", "split")
 _LONG_RUN = 1 << 13
+_SHARE_BYTES = 1 << 17
 Spans = Iterator[tuple[int, Columns, slice]]
 """Some rows of one block: its number, and where they lie."""
 
@@ -56,16 +57,42 @@ class HeldPiece:
     """The distinct ones. Truths have none."""
 
 
+def in_groups(slices: list[Indexed], catalog: Catalog, most_bytes: int) -> list[list[Indexed]]:
+    """Slices that name scattered series are cut together, until each block has a share of them."""
+    groups: list[list[Indexed]] = []
+    room = 0
+    for indexed in slices:
+        size = indexed.part.rows * 8 * (len(indexed.part.values) + 1)
+        if not indexed.met or size > room:
+            groups.append([])
+            room = min(most_bytes, _SHARE_BYTES * len(catalog.last_slices)) * bool(indexed.met)
+        groups[-1].append(indexed)
+        room -= size
+    return groups
+
+
 def cut(
+    group: list[Indexed], catalog: Catalog, keys: tuple[str, ...], store: Store, known: KnownCells
+) -> list[list[HeldPiece | Dealt]]:
+    """What each slice gives. Scattered rows come with the first, before any block can end."""
+    found = [_cut_one(indexed, catalog, keys, store, known) for indexed in group]
+    given: list[list[HeldPiece | Dealt]] = [
+        [*own] if isinstance(own, list) else [] for own in found
+    ]
+    given[0] += Dealt.all_of([own for own in found if isinstance(own, Packed)], store)
+    return given
+
+
+def _cut_one(
     indexed: Indexed, catalog: Catalog, keys: tuple[str, ...], store: Store, known: KnownCells
-) -> list[HeldPiece] | Dealt:
+) -> list[HeldPiece] | Packed:
     part, frame = indexed.part, read_coded(indexed, catalog, keys)
     if frame.is_empty():
         return []
     block, by_column = frame.drop_in_place("block").to_numpy(), _column_channels(part, catalog)
     found = _in_runs(frame, block, by_column, bool(catalog.samples))
     if found is None:
-        return Dealt.of(_arrays(frame), block, catalog.block_starts, by_column, store)
+        return Packed.of(_arrays(frame), block, catalog.block_starts, by_column)
     size = int(frame.estimated_size())
     if "channel" in frame.columns and found[0][1].row_channel is None:
         found, freed = _sharing_cells(found, known)

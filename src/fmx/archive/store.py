@@ -26,7 +26,7 @@ from fmx.page_cache import release_passed
 T = TypeVar("T")
 _SMALLEST_BUDGET = 1 << 20
 _SMALL_CUBE = 1 << 25
-_RELEASED_RECORDS = 1 << 21
+_WRITTEN_RECORDS, _RELEASED_RECORDS = 1 << 19, 1 << 21
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -143,21 +143,21 @@ class Cube:
 
 
 class Records:
-    """A structured array, in memory or in a file, that is read by ranges of rows."""
+    """Bytes, in memory or in a file, that are read by ranges."""
 
-    def __init__(self, store: "Store", rows: Any) -> None:
-        self.dtype = rows.dtype
-        self._data = rows.view(np.uint8)
-        if not store.reserve(self, rows.nbytes):
-            self._data = store.new_file()
-            with spilling(self._data.path):
-                self._data.path.write_bytes(rows.view(np.uint8).data)
+    def __init__(self, store: "Store", parts: list[memoryview]) -> None:
+        self._data: bytes | Spilled
+        if store.reserve(self, sum(map(len, parts))):
+            self._data = b"".join(parts)
+            return
+        self._data = store.new_file()
+        with spilling(self._data.path), self._data.path.open("wb", _WRITTEN_RECORDS) as file:
+            file.writelines(parts)
 
     def read(self, start: int, stop: int) -> Any:
-        """Their bytes. Ranges are mostly read once, and in order."""
-        start, stop = start * self.dtype.itemsize, stop * self.dtype.itemsize
-        if isinstance(self._data, np.ndarray):
-            return self._data[start:stop].data
+        """Ranges are mostly read once, and in order."""
+        if isinstance(self._data, bytes):
+            return memoryview(self._data)[start:stop]
         with open(self._data.path, "rb", buffering=0) as file:
             release_passed(file.fileno(), start, stop, _RELEASED_RECORDS)
             file.seek(start)
