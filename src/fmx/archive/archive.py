@@ -201,7 +201,7 @@ def load(
     cutter = partial(cut, catalog=catalog, keys=keys, store=store, known=KnownCells())
     if 8 * catalog.values > store.free:  # Blocks will spill, but their pieces need not.
         store.headroom = store.budget // 4
-    unread = deque(in_groups(truth_slices + slices, catalog, working_bytes))
+    unread = deque(in_groups(truth_slices + slices, catalog, working_bytes // 2))
     del slices  # So that what each holds is freed once it is read.
     pieces = runner.map(
         cutter, (unread.popleft() for _ in range(len(unread))), "Reading", len(unread)
