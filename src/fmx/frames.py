@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from fmx.repeats import RepeatingRows
+
 
 def streamed(
     batches: Callable[[], Iterable[pl.DataFrame]], schema: Mapping[str, pl.DataType]
@@ -48,9 +50,11 @@ class Batches:
         return streamed(lambda: map(conformed, self.make()), self.schema)
 
     def collect(self) -> pl.DataFrame:
-        """Columns stay as narrow as the batches have them."""
-        batches = list(self.make()) or [pl.DataFrame(schema=self.schema)]
-        return pl.concat(batches, how="diagonal_relaxed")
+        """Columns stay as narrow as the batches have them. Each batch must have them all."""
+        rows = RepeatingRows()
+        for batch in self.make():
+            rows.add(batch)
+        return rows.joined() if rows.height else pl.DataFrame(schema=self.schema)
 
 
 def batch_rows(frame: pl.LazyFrame) -> int:
