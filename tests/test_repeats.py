@@ -18,7 +18,7 @@ def joined(frame, batch_rows):
 
 def for_each_model(truths, models):
     cells = pl.DataFrame({"truth": truths}, {"truth": pl.Float64}).with_row_index("cell")
-    return pl.concat(cells.with_columns(model=pl.lit(f"m{n}")) for n in range(models))
+    return pl.concat(cells.with_columns(model=pl.lit(n, pl.UInt8)) for n in range(models))
 
 
 @settings(max_examples=200)

@@ -1,10 +1,11 @@
 """Hold once the columns that start over, as a long file's keys and truths do for each model."""
 
+import numpy as np
 import polars as pl
 
 
 class RepeatingRows:
-    """A cycle is taken to end where the slowest column first changes.
+    """A cycle is taken to end where the slowest column of codes first changes.
 
     Each later batch borrows the columns that are the same at its place in the first cycle.
     """
@@ -12,20 +13,22 @@ class RepeatingRows:
     def __init__(self) -> None:
         self._held: list[pl.DataFrame] = []
         self.height = self._period = 0
-        self._steady: list[pl.Series] = []
-        """The first cell of each column that has not changed yet."""
+        self._steady: dict[str, int | None] = {}
+        """The first cell of each column of codes that has not changed yet."""
         self._cycles: list[pl.Series] | None = None
         """The first cycle twice over, of each column that has kept to it."""
 
     def add(self, batch: pl.DataFrame) -> None:
+        if batch.is_empty():
+            return
         self._find_period(batch)
-        is_long = 0 < batch.height <= self._period  # Short cycles would make tiny chunks.
-        repeated = self._repeated(batch) if is_long and self._period <= self.height else []
+        # Cycles shorter than a batch would make tiny chunks.
+        repeated = self._repeated(batch) if batch.height <= self._period <= self.height else []
         start = 0
         # Polars copies a frame whose columns are not all cut at the same rows.
         for length in repeated[0].chunk_lengths() if repeated else [batch.height]:
-            borrowed = [cells.slice(start, length) for cells in repeated]
-            self._held.append(batch.slice(start, length).with_columns(borrowed))
+            columns = batch.to_dict() | {cells.name: cells for cells in repeated}
+            self._held.append(pl.DataFrame([own.slice(start, length) for own in columns.values()]))
             start += length
         self.height += batch.height
 
@@ -34,13 +37,13 @@ class RepeatingRows:
         return pl.concat(self._held, how="vertical_relaxed")
 
     def _find_period(self, batch: pl.DataFrame) -> None:
-        firsts, self._steady = self._steady if self.height else list(batch.head(1)), []
-        for first in firsts:
-            if (changed := batch[first.name].ne_missing(first)).any():
-                self._period = max(self._period, self.height + changed.arg_true()[0])
+        if not self.height:
+            self._steady = {own.name: own[0] for own in batch if own.dtype.is_integer()}
+        for name, first in list(self._steady.items()):
+            if (changed := batch[name].to_numpy() != first).any():
+                self._period = max(self._period, self.height + int(changed.argmax()))
                 self._cycles = None
-            else:
-                self._steady.append(first)
+                del self._steady[name]
 
     def _repeated(self, batch: pl.DataFrame) -> list[pl.Series]:
         if self._cycles is None:
@@ -51,6 +54,7 @@ class RepeatingRows:
 
 
 def _same(earlier: pl.Series, cells: pl.Series) -> bool:
-    if cells.dtype == pl.Float64:  # By their bits, since 0.0 equals -0.0.
-        earlier, cells = (own.reinterpret(dtype=pl.Int64) for own in (earlier, cells))
-    return earlier.equals(cells)
+    if not earlier.equals(cells):
+        return False
+    signs = (np.signbit(own.to_numpy()) for own in (earlier, cells))  # 0.0 equals -0.0.
+    return not cells.dtype.is_float() or np.array_equal(*signs)

@@ -1,7 +1,7 @@
 """Number a column's texts as they are parsed. A cast to a Categorical takes longer than parsing."""
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,9 @@ class TextCodes:
 
     @property
     def texts(self) -> pl.Series:
-        import pyarrow as pa
-
-        buffers = [None, pa.py_buffer(self._ends), pa.py_buffer(self._spelled)]
-        return pl.Series(pa.Array.from_buffers(pa.large_string(), int(self._count[0]), buffers))
+        ends = self._ends[: self._count[0] + 1].tolist()
+        spelled = self._spelled[: ends[-1]].tobytes()
+        return pl.Series([spelled[a:b].decode() for a, b in pairwise(ends)], dtype=pl.String)
 
     def of(self, texts: pl.Series) -> pl.Series:
         """In the narrowest type that numbers all so far. A null stays one."""
