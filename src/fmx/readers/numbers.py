@@ -6,6 +6,7 @@ from fmx.errors import InputError
 from fmx.frames import column
 from fmx.readers.table import Table, looked_up
 
+_ROWS_TRIED, _CELLS_TRIED, _COLUMNS_AT_ONCE = 1000, 200, 256
 _NO_VALUE = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "Null", "None", r"\N"]
 MISSING = sorted({case(word) for word in _NO_VALUE for case in (str, str.lower, str.upper)})
 _LIKE_A_DATE = r"^(\d{4}-\d\d|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\b|\d{4}[/.]\d\d?[/.]\d\d?\b)"
@@ -31,20 +32,39 @@ def first_cells(table: Table, name: str) -> pl.Series:
     if table.schema[name].is_nested():
         return pl.Series([], dtype=pl.String)
     cells = table.frame.select(column(name).cast(pl.String))
-    for rows in (cells.head(1000), cells):
-        filled = rows.select(blank_as_null(column(name))).drop_nulls().head(200)
+    for rows in (cells.head(_ROWS_TRIED), cells):
+        filled = rows.select(blank_as_null(column(name))).drop_nulls().head(_CELLS_TRIED)
         if len(found := table.collect(filled).to_series()):
             break
     return found
 
 
 def is_numeric(table: Table, name: str) -> bool:
-    """Whether a column is meant to hold numbers, even if some cells do not or have a unit."""
-    if not is_text(table.schema[name]):
-        return table.schema[name].is_numeric()
-    cells = first_cells(table, name)
-    looks = cells.str.contains(_LIKE_A_NUMBER) & ~cells.str.contains(_LIKE_A_DATE)
-    return 2 * looks.sum() > len(looks)
+    return bool(numeric_columns(table, [name]))
+
+
+def numeric_columns(table: Table, names: list[str]) -> list[str]:
+    """Those that are meant to hold numbers, even if some cells do not or have a unit."""
+    texts = [name for name in names if is_text(table.schema[name])]
+    shares: dict[str, float] = {}
+    for start in range(0, len(texts), _COLUMNS_AT_ONCE):
+        shares |= _number_shares(table, texts[start : start + _COLUMNS_AT_ONCE])
+    return [name for name in names if table.schema[name].is_numeric() or shares.get(name, 0) > 0.5]
+
+
+def _number_shares(table: Table, names: list[str]) -> dict[str, float]:
+    """Of each column's first cells. A query for each would be planned over all columns."""
+    texts = (column(name).cast(pl.String).alias(str(n)) for n, name in enumerate(names))
+    head = table.collect(table.frame.select(texts).head(_ROWS_TRIED))
+    cells = head.unpivot().with_columns(blank_as_null(pl.col("value"))).drop_nulls()
+    cells = cells.group_by("variable").head(_CELLS_TRIED)
+    for n in set(head.columns) - set(cells["variable"].unique()):  # Filled further down, if at all.
+        late = first_cells(table, names[int(n)]).cast(pl.String)
+        cells = cells.vstack(late.to_frame("value").select(variable=pl.lit(n), value="value"))
+    cell = pl.col("value").str
+    looks = cell.contains(_LIKE_A_NUMBER) & ~cell.contains(_LIKE_A_DATE)
+    shares = cells.select("variable", looks).group_by("variable").mean()
+    return {names[int(n)]: share for n, share in shares.rows()}
 
 
 def looks_dated(table: Table, name: str) -> bool:

@@ -10,7 +10,7 @@ from fmx.readers.clock import Clock
 from fmx.readers.dates import Place, read_clock
 from fmx.readers.layouts.hub import SCORED_TYPES
 from fmx.readers.names import SERIES_JOINER, identifier, joined_name, tidy_name, tidy_names
-from fmx.readers.numbers import is_numeric, looks_dated, numbers
+from fmx.readers.numbers import is_numeric, looks_dated, numbers, numeric_columns
 from fmx.readers.roles import Roles, find, is_counter, match_roles, plain, saved_index, unused
 from fmx.readers.source import ONLY_SERIES, Source
 from fmx.readers.table import FILE, Keep, Table, reading
@@ -58,7 +58,7 @@ def recognise_truth(table: Table, pins: Roles, series_columns: list[str]) -> Tru
     is_sure = named and (plain(named[0]) not in _ALSO_SERIES or "truth" in pins)
     values, wide = named, False
     if not named or (series_columns and not series and not is_sure):
-        values = [name for name in table.schema if name not in spare and is_numeric(table, name)]
+        values = numeric_columns(table, [name for name in table.schema if name not in spare])
         # Among columns of series, one may happen to be called `y` or `value`.
         wide = bool(series_columns and not series and len(values) > len(named))
         values = values if wide else named or values

@@ -6,7 +6,7 @@ import polars as pl
 
 from fmx.readers.layout import Layout, Value
 from fmx.readers.names import tidy_names
-from fmx.readers.numbers import first_cells, is_numeric
+from fmx.readers.numbers import first_cells, numeric_columns
 from fmx.readers.roles import KNOWN_NAMES, Roles, find, plain, saved_index, unused
 from fmx.readers.table import Table
 
@@ -27,7 +27,7 @@ def read(table: Table, roles: Roles) -> Layout | None:
             return None
         roles = {role: names for role, names in roles.items() if role != "forecast"}
     spare = {*saved_index(table), *table.partitions}
-    names = [name for name in unused(table, roles) if name not in spare and _is_model(table, name)]
+    names = _models(table, [name for name in unused(table, roles) if name not in spare])
     values = [_value(name, label) for name, label in zip(names, tidy_names(names)) if label]
     parameters = {value: _PARAMETER.fullmatch(value.column.strip()) for value in values}
     models = {value.model for value in values}
@@ -35,12 +35,16 @@ def read(table: Table, roles: Roles) -> Layout | None:
     return Layout("Nixtla", table, roles, values) if values else None
 
 
-def _is_model(table: Table, name: str) -> bool:
-    if KNOWN_NAMES.get(plain(name), "forecast") != "forecast":
-        return False  # A second name for a key, such as `actual` beside `y`.
+def _models(table: Table, names: list[str]) -> list[str]:
+    # Not a second name for a key, such as `actual` beside `y`.
+    names = [name for name in names if KNOWN_NAMES.get(plain(name), "forecast") == "forecast"]
+    numeric = set(numeric_columns(table, names))
+
+    def is_empty(name: str) -> bool:
+        return table.schema[name] in (pl.String, pl.Null) and not len(first_cells(table, name))
+
     # A model that failed everywhere is still a model, with no coverage.
-    is_empty = table.schema[name] in (pl.String, pl.Null) and not len(first_cells(table, name))
-    return is_empty or is_numeric(table, name)
+    return [name for name in names if name in numeric or is_empty(name)]
 
 
 def _value(name: str, label: str) -> Value:
