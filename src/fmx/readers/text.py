@@ -1,5 +1,6 @@
 """Let Polars read delimited text, and make sure that it padded no line."""
 
+from traceback import clear_frames
 from typing import Any
 
 import polars as pl
@@ -36,8 +37,9 @@ def read_text(
     try:
         rows = with_codes(scan, coders) if coders else scan
         frame = keep(rows, size * _row_bytes(names, types) // _row_bytes(names, {}))
-    except pl.exceptions.PolarsError:
+    except pl.exceptions.PolarsError as error:
         if types:
+            clear_frames(error.__traceback__)  # Or the rows read so far would stay in memory.
             return read_text(paths, header, keep, size, {} if from_r else types, from_r=True)
         for path in paths:
             check_widths(path, header, quotes_too=True)
