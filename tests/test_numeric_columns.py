@@ -25,3 +25,15 @@ def test_each_of_many_columns_is_judged_by_its_own_first_cells():
     table = Table("a table", pl.LazyFrame({name: cells for name, (cells, _) in columns.items()}))
     expected = [name for name, (_, is_numeric) in columns.items() if is_numeric]
     assert numeric_columns(table, list(columns)) == expected
+
+
+def test_an_empty_column_may_count_as_one_of_numbers():
+    cells = {
+        "blank": ["NA", ""],
+        "untyped": [None, None],
+        "words": ["a", None],
+        "flags": [True, None],
+    }
+    table = Table("a table", pl.LazyFrame(cells))
+    assert numeric_columns(table, list(cells)) == []
+    assert numeric_columns(table, list(cells), or_empty=True) == ["blank", "untyped"]

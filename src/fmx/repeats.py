@@ -24,10 +24,10 @@ class RepeatingRows:
         self._find_period(batch)
         # Cycles shorter than a batch would make tiny chunks.
         repeated = self._repeated(batch) if batch.height <= self._period <= self.height else []
+        columns = batch.to_dict() | {cells.name: cells for cells in repeated}
         start = 0
         # Polars copies a frame whose columns are not all cut at the same rows.
         for length in repeated[0].chunk_lengths() if repeated else [batch.height]:
-            columns = batch.to_dict() | {cells.name: cells for cells in repeated}
             self._held.append(pl.DataFrame([own.slice(start, length) for own in columns.values()]))
             start += length
         self.height += batch.height
@@ -56,5 +56,7 @@ class RepeatingRows:
 def _same(earlier: pl.Series, cells: pl.Series) -> bool:
     if not earlier.equals(cells):
         return False
-    signs = (np.signbit(own.to_numpy()) for own in (earlier, cells))  # 0.0 equals -0.0.
-    return not cells.dtype.is_float() or np.array_equal(*signs)
+    if not cells.dtype.is_float():
+        return True
+    # 0.0 equals -0.0.
+    return np.array_equal(np.signbit(earlier.to_numpy()), np.signbit(cells.to_numpy()))

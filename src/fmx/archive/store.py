@@ -221,11 +221,11 @@ class Store:
 
     def keep(self, rows: pl.LazyFrame | Batches, size: int, holder: object = None) -> pl.LazyFrame:
         """Make rows of about `size` bytes once, and return a cheap scan of them."""
-        query = rows.lazy()
         if size <= self.free - self.headroom:
-            query = rows.collect().lazy()  # First, so that one that fails reserves nothing.
+            rows = rows.collect().lazy()  # First, so that one that fails reserves nothing.
             if self.reserve(holder or self, size):
-                return query
+                return rows
+        query = rows.lazy()
         path = self.folder() / f"{uuid.uuid4().hex}.parquet"
         query.sink_parquet(path, compression="lz4", row_group_size=batch_rows(query))
         return pl.scan_parquet(path, glob=False)

@@ -43,17 +43,24 @@ def is_numeric(table: Table, name: str) -> bool:
     return bool(numeric_columns(table, [name]))
 
 
-def numeric_columns(table: Table, names: list[str]) -> list[str]:
+def numeric_columns(table: Table, names: list[str], or_empty: bool = False) -> list[str]:
     """Those that are meant to hold numbers, even if some cells do not or have a unit."""
     texts = [name for name in names if is_text(table.schema[name])]
     shares: dict[str, float] = {}
     for start in range(0, len(texts), _COLUMNS_AT_ONCE):
         shares |= _number_shares(table, texts[start : start + _COLUMNS_AT_ONCE])
-    return [name for name in names if table.schema[name].is_numeric() or shares.get(name, 0) > 0.5]
+
+    def is_wanted(name: str) -> bool:
+        if name in shares:
+            return shares[name] > 0.5
+        dtype = table.schema[name]
+        return dtype.is_numeric() or (or_empty and dtype in (pl.String, pl.Null))
+
+    return list(filter(is_wanted, names))
 
 
 def _number_shares(table: Table, names: list[str]) -> dict[str, float]:
-    """Of each column's first cells. A query for each would be planned over all columns."""
+    """Of each column's first cells, if it has any. A query for each would be planned over all."""
     texts = (column(name).cast(pl.String).alias(str(n)) for n, name in enumerate(names))
     head = table.collect(table.frame.select(texts).head(_ROWS_TRIED))
     cells = head.unpivot().with_columns(blank_as_null(pl.col("value"))).drop_nulls()

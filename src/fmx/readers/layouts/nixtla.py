@@ -2,11 +2,9 @@
 
 import re
 
-import polars as pl
-
 from fmx.readers.layout import Layout, Value
 from fmx.readers.names import tidy_names
-from fmx.readers.numbers import first_cells, numeric_columns
+from fmx.readers.numbers import numeric_columns
 from fmx.readers.roles import KNOWN_NAMES, Roles, find, plain, saved_index, unused
 from fmx.readers.table import Table
 
@@ -38,13 +36,8 @@ def read(table: Table, roles: Roles) -> Layout | None:
 def _models(table: Table, names: list[str]) -> list[str]:
     # Not a second name for a key, such as `actual` beside `y`.
     names = [name for name in names if KNOWN_NAMES.get(plain(name), "forecast") == "forecast"]
-    numeric = set(numeric_columns(table, names))
-
-    def is_empty(name: str) -> bool:
-        return table.schema[name] in (pl.String, pl.Null) and not len(first_cells(table, name))
-
     # A model that failed everywhere is still a model, with no coverage.
-    return [name for name in names if name in numeric or is_empty(name)]
+    return numeric_columns(table, names, or_empty=True)
 
 
 def _value(name: str, label: str) -> Value:
