@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from revision_layouts import layout, targets, truths
 
 from fmx.measures import tuning
-from fmx.measures.revisions import Moves, Revisions
+from fmx.measures.revisions import Revisions, sum_revisions
 from fmx.measures.smoothing import METHODS, smooth
 
 SHAPE = (2, 9, 5)
@@ -154,14 +154,13 @@ def test_the_fit_smooths_noise_and_keeps_the_budget(budget):
     previous, chains = layout(shape)
     revisions = Revisions(np.ones(shape, bool), previous, truth)
     fitted = tuning.fit_alphas(forecasts, np.full((1, 8), 0.5), revisions, chains, budget)
-    before = Moves(forecasts, revisions)
-    after = Moves(smooth(forecasts, chains, "ewm", fitted[:, None, :, None]), revisions)
-    assert after.excess()[0].sum() < 0.4 * before.excess()[0].sum()
-    for model in range(2):
-        assert after.miss[model].sum() <= (1 + budget + 1e-12) * before.miss[model].sum()
+    smoothed = smooth(forecasts, chains, "ewm", fitted[:, None, :, None])
+    before, after = (sum_revisions(own[:, 0], revisions, "soh") for own in (forecasts, smoothed))
+    assert after["excess"][0] < 0.4 * before["excess"][0]
+    assert (after["loss"] <= (1 + budget + 1e-12) * before["loss"]).all()
     assert (fitted[..., -1] == 1).all()  # the farthest horizon revises nothing
     if budget == 0.03:
-        assert after.excess()[1].sum() < 0.9 * before.excess()[1].sum()
+        assert after["excess"][1] < 0.9 * before["excess"][1]
 
 
 def fit(forecasts, truth, budget=0.001, pooled=True):

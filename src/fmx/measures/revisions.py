@@ -1,129 +1,107 @@
 """How forecasts of one target change from one origin to the next.
 
 Forecasts are [..., series, origin, horizon]. A cell that revises nothing is paired with itself,
-so its change is 0 and most sums need no mask.
+so its change is 0.
 """
 
 from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
 from fmx.arrays import Floats, Ints, Mask, ratio
+from fmx.measures.kernels.arguments import flat
+from fmx.measures.kernels.layout import WIDTH
+from fmx.measures.kernels.running import run
 
-_TINY = np.finfo(np.float64).smallest_subnormal
+FIGURES = ("loss", "excess", "overshoot", "change", "size", "squared")
+MOMENTS = ("lag_a", "lag_b", "lag_aa", "lag_bb", "lag_ab")
+
+Axes = Literal["", "h", "o", "oh", "so", "soh"]
+"""Those of series, origin and horizon that are summed."""
 
 
 class Revisions:
-    """Which of some cells [series, origin, horizon] revise which, with weights for summing."""
+    """Which of some cells [series, origin, horizon] revise which."""
 
     def __init__(self, cells: Mask, previous: Ints, truth: Floats) -> None:
         """`previous` is the flat index of each cell's target one origin earlier, or -1."""
         previous = previous.reshape(cells.shape)
-        known = cells & ~np.isnan(truth)
-        self.cells = cells
-        self.complete = bool(cells.all())
+        self.cells, self.known = cells, cells & ~np.isnan(truth)
         self.revised = cells & (previous >= 0) & cells.take(previous)
         own = np.arange(cells.size).reshape(cells.shape)
         self.previous = np.where(self.revised, previous, own)
-        self.truth = truth if known.all() else np.where(known, truth, 0.0)
-        # A weight of None leaves nothing out, and saves a multiplication.
-        self.known = None if known.all() else known.astype(float)
-        self.judged = None if (known | ~self.revised).all() else self.known
+        self.truth = truth if self.known.all() else np.where(self.known, truth, 0.0)
 
     @cached_property
-    def follows(self) -> Floats:
-        """1 where a cell revises a revision, else 0."""
-        return self.revised.take(self.previous).astype(float)
+    def follows(self) -> Mask:
+        """Where a cell revises a revision."""
+        return self.revised.take(self.previous)
 
     def earlier(self, values: Floats) -> Floats:
         """Each cell's value one origin earlier, or its own where it revises nothing."""
         return values.reshape(*values.shape[:-3], -1).take(self.previous, -1)
 
-    def later(self, values: Floats) -> Floats:
-        """The value of the cell that revises each cell, or 0 where none does."""
-        source, revised = self._revisers
-        return values.reshape(*values.shape[:-3], -1).take(source, -1) * revised
-
     @cached_property
-    def _revisers(self) -> tuple[Ints, Mask]:
-        source = np.full(self.cells.shape, -1)
-        source.ravel()[self.previous[self.revised]] = np.flatnonzero(self.revised)
-        return source, source >= 0
+    def for_kernel(self) -> list[Any]:
+        def padded(values: Any, dtype: Any, spare: int = 0) -> Any:
+            parts = values.ravel(), np.full(WIDTH, spare)
+            return np.concatenate(parts, dtype=dtype, casting="unsafe")
+
+        depth = np.add(self.revised, self.follows, dtype=np.uint8)
+        previous = padded(self.previous, np.int32, self.cells.size - 1)
+        masks = padded(depth, np.uint8), padded(self.known, np.uint8)
+        return [previous, *masks, padded(self.truth, np.float64)]
 
 
-class Moves:
-    """The revisions that some forecasts make. Every array has the forecasts' shape.
+def sum_revisions(
+    forecasts: Floats,
+    revisions: Revisions,
+    axes: Axes = "oh",
+    levels: Floats | float = 0.5,
+    lagged: bool = False,
+) -> dict[str, Floats]:
+    """The FIGURES of each cell, summed. Summed series leave an axis of length 1.
 
-    Its speed is that of memory, so it works in place and holds few arrays at once.
+    - `loss` is twice the pinball loss at `levels` [..., series]. Summed series take the first's.
+    - `excess` volatility is the distance from the new forecast to the interval between the old one
+      and the truth. That is QL(new, old) - QL(y, old) + QL(y, new) at any level. `overshoot` is the
+      part of it where the truth is strictly between the two.
+    - `change` is |new - old| / (|new| + |old|), with 0/0 = 0. sFPC is 200 x its mean.
+    - `size` and `squared` are those of new - old.
+    - If `lagged`, the MOMENTS are sums over pairs of successive revisions (a, b) of a target.
+
+    Source: Potosnak et al. 2026.
     """
-
-    def __init__(self, forecasts: Floats, revisions: Revisions) -> None:
-        self.new = forecasts if revisions.complete else np.where(revisions.cells, forecasts, 0.0)
-        self.old = revisions.earlier(self.new)
-        self.truth = revisions.truth
-        change, error = self.change(), self.error()
-        self.outward = np.signbit(change) == np.signbit(error)
-        self.size, self.miss = np.abs(change, out=change), np.abs(error, out=error)
-
-    def change(self) -> Floats:
-        return self.new - self.old
-
-    def error(self) -> Floats:
-        return self.new - self.truth
-
-    def relative_change(self) -> Floats:
-        """|new - old| / (|new| + |old|), with 0/0 = 0. sFPC is 200 x its mean.
-
-        Source: Potosnak et al. 2026.
-        """
-        both = self.new + self.old  # |a| + |b| is the larger of |a + b| and |a - b|
-        np.maximum(np.abs(both, out=both), self.size, out=both)
-        both += _TINY
-        return np.divide(self.size, both, out=both)
-
-    def excess(self) -> Floats:
-        """Excess volatility: the distance from `new` to the interval between `old` and the truth.
-
-        That is QL(new, old) - QL(y, old) + QL(y, new) at any level (Potosnak et al. 2026): the
-        smaller of the change and the new error where they point the same way, else 0.
-        """
-        excess = np.minimum(self.size, self.miss)
-        excess *= self.outward
-        return excess
-
-    def overshoots(self) -> Mask:
-        """Of the revisions with any excess, those where the truth is strictly between."""
-        return self.miss < self.size
+    assert axes == "oh" or not lagged
+    *leading, series, origins, horizons = forecasts.shape
+    each, cells = origins * horizons, series * origins * horizons
+    length, period, kept = {
+        "": (each, each, (series, origins, horizons)),
+        "h": (horizons, 0, (series, origins)),
+        "o": (each, horizons, (series, horizons)),
+        "oh": (each, 0, (series,)),
+        "so": (cells, horizons, (1, horizons)),
+        "soh": (cells, 0, (1,)),
+    }[axes]
+    names, rows = FIGURES + MOMENTS * lagged, forecasts.size // cells
+    out = np.empty((len(names), rows * int(np.prod(kept)) + WIDTH))
+    levels = flat(np.broadcast_to(levels, (*leading, series)))
+    given = flat(forecasts), rows, cells, *revisions.for_kernel, levels, series
+    run("revisions", *given, length, period, lagged, np.empty(each + WIDTH), out, *out.shape)
+    return {name: sums[:-WIDTH].reshape(*leading, *kept) for name, sums in zip(names, out)}
 
 
-def total(values: Floats, weights: Floats | None = None, by_horizon: bool = False) -> Floats:
-    """Sum values x weights to [..., series], or to [..., series, horizon].
-
-    einsum needs no temporary and, unlike BLAS, adds in one order on any number of threads.
-    """
-    operands = [values] if weights is None else [values, weights]
-    subscripts = ",".join(["...oh"] * len(operands)) + ("->...h" if by_horizon else "->...")
-    return np.einsum(subscripts, *operands)
-
-
-def pool_series(values: Floats, weights: Floats | None = None) -> Floats:
-    """Sum values x weights to [..., 1, origin, horizon]."""
-    operands = [values] if weights is None else [values, weights]
-    return np.einsum(",".join(["...soh"] * len(operands)) + "->...oh", *operands)[..., None, :, :]
-
-
-def lag_moments(change: Floats, revisions: Revisions) -> Floats:
-    """Sums over pairs of successive revisions (a, b) of a target: a, b, aa, bb, ab.
-
-    The result is [5, ..., series]. `change` is overwritten.
-    """
-    a = revisions.earlier(change)
-    b = np.multiply(change, revisions.follows, out=change)
-    return np.stack([total(a), total(b), total(a, a), total(b, b), total(a, b)])
+def total(values: Floats | Mask, axes: Axes = "oh") -> Floats:
+    """As `sum_revisions` sums. einsum is quicker than `sum` over short axes."""
+    values = np.asarray(values, float)
+    if "s" in axes:
+        values = values.sum(-3, keepdims=True)
+    return np.einsum("...oh->..." + "".join(axis for axis in "oh" if axis not in axes), values)
 
 
 def autocorrelation(moments: Floats, pairs: Floats) -> Floats:
-    """Pearson's correlation from `lag_moments` (Nordhaus 1987). NaN if either side is constant."""
+    """Pearson's correlation from the MOMENTS (Nordhaus 1987). NaN if either side is constant."""
     a, b, aa, bb, ab = ratio(moments, pairs)
     spread_a, spread_b = aa - a * a, bb - b * b
     varies = (spread_a > 1e-12 * aa) & (spread_b > 1e-12 * bb)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fmx.arrays import Floats, Ints, ratio
-from fmx.measures.revisions import Moves, Revisions
+from fmx.measures.revisions import Revisions, sum_revisions
 from fmx.measures.smoothing import Chains, smooth
 
 
@@ -74,15 +74,15 @@ class Validation:
     ) -> None:
         self.revisions, self.chains, self.pooled = revisions, chains, pooled
         self.levels = np.nan_to_num(levels)[..., None, None]
-        self.raw = Moves(np.nan_to_num(forecasts), revisions)
-        known = revisions.cells * (1.0 if revisions.known is None else revisions.known)
-        self.known = known * ~np.isnan(levels)[..., None, None]
+        self.raw = np.where(revisions.cells, np.nan_to_num(forecasts), 0.0)
+        self.used = ~np.isnan(levels)
+        self.known = (revisions.known & self.used[..., None, None]).astype(float)
         self.judged = self.known * revisions.revised
-        self.losses = self.pinball(self.raw.new)
+        self.losses = self.pinball(self.raw)
         self.loss = self.total(self.losses, self.known).sum(-1, keepdims=True)
         self.excess = self.excess_of(self.raw)
         # Series are aligned by their origins' rank from the end.
-        scored = known.max(-1).astype(np.int64)
+        scored = np.asarray(revisions.known.any(-1), np.int64)
         self.period = np.maximum(scored[:, ::-1].cumsum(-1)[:, ::-1] - 1, 0)
         periods = scored.sum(-1)
         self.fit = np.zeros_like(periods) if pooled else np.arange(len(periods))
@@ -91,7 +91,7 @@ class Validation:
     def smoothed(self, alphas: Floats) -> Floats:
         """The forecasts under alphas [model, fit, horizon]. A blend restarts at a dropped cell."""
         alpha = np.where(self.revisions.revised, alphas[:, None, :, None], 1.0)
-        return smooth(self.raw.new, self.chains, "ewm", alpha)
+        return smooth(self.raw, self.chains, "ewm", alpha)
 
     def pinball(self, forecasts: Floats) -> Floats:
         error = forecasts - self.revisions.truth
@@ -111,8 +111,10 @@ class Validation:
         bins = np.ravel_multi_index(places, shape)
         return np.bincount(bins.ravel(), cells.ravel(), np.prod(shape)).reshape(shape)
 
-    def excess_of(self, moves: Moves) -> Floats:
-        return self.total(moves.excess(), self.judged).sum(-1, keepdims=True)
+    def excess_of(self, forecasts: Floats) -> Floats:
+        """[model, fit, 1]."""
+        by_series = (sum_revisions(forecasts, self.revisions)["excess"] * self.used).sum(1)
+        return (by_series.sum(1, keepdims=True) if self.pooled else by_series)[..., None]
 
     def rise(self, forecasts: Floats) -> Floats:
         """How much more loss these forecasts have than the raw ones, [model, fit, 1]."""
@@ -124,8 +126,9 @@ class Validation:
         losses, rises = map(self.by_period, (self.losses, self.pinball(probe) - self.losses))
         loss, rise = losses.sum(2), rises.sum(2)
         noise = long_run_spread(rises - ratio(rise, loss, 0.0)[:, :, None] * losses, self.width)
-        removed = self.total(self.pinball(self.raw.old) - self.losses, self.judged)
-        size = self.total(self.raw.size, self.judged * 2 * self.levels * (1 - self.levels))
+        old = self.revisions.earlier(self.raw)
+        removed = self.total(self.pinball(old) - self.losses, self.judged)
+        size = self.total(np.abs(self.raw - old), self.judged * 2 * self.levels * (1 - self.levels))
         rounding = 1e-9 * loss  # a revision that is only rounding is none
         size += rounding
         return Signs(
@@ -134,7 +137,7 @@ class Validation:
             cost=np.arcsinh(ratio(rise, loss + rise / 2, 0.0) / 0.02),
             doubt=np.log(ratio(noise, loss + rise / 2, 0.0) + 0.005),
             proof=ratio(-rise, noise + rounding, 0.0).clip(0, 8),
-            left=ratio(self.excess_of(Moves(probe, self.revisions)), self.excess, 0.0),
+            left=ratio(self.excess_of(probe), self.excess, 0.0),
         )
 
 
@@ -174,8 +177,8 @@ def fit_alphas(
     if not strength.all():
         for step in 0.5 ** np.arange(1, BISECTIONS + 1):
             strength = np.maximum(strength, affordable(np.minimum(strength + step, 1)))
-    moves = Moves(validation.smoothed(alphas(strength)), revisions)
-    return alphas(strength * (validation.excess_of(moves) < validation.excess))
+    excess = validation.excess_of(validation.smoothed(alphas(strength)))
+    return alphas(strength * (excess < validation.excess))
 
 
 def priority_sample(sizes: Floats, keep: int, seed: int) -> Floats:

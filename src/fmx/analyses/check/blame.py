@@ -18,6 +18,7 @@ from fmx.archive.study import Study
 from fmx.arrays import Floats, Ints, Mask, masked_sum, ratio
 from fmx.measures.distance_names import DECISIONS, DISTANCES
 from fmx.measures.fronts import at
+from fmx.measures.revisions import sum_revisions
 
 Share = Callable[[Forecasts], Floats]
 """What each window (series, origin) adds to one model's figure; NaN where it does not count."""
@@ -34,16 +35,15 @@ def loss_share(scoring: Scoring, on_test: bool, forecasts: Forecasts) -> Floats:
 def revision_share(figure: str, forecasts: Forecasts) -> Floats:
     """Figures that follow a target over many origins go by the size of the revisions."""
     panel, meter = forecasts.panel, Meter(forecasts.panel)
-    point, scored = meter.moves(forecasts.point, quantiles_of(forecasts))
     if figure == "sev":
-        excess = scored.excess().reshape(-1, *panel.shape) * meter.scored.weights[..., None, None]
-        values, cells = excess.sum(0), meter.levels.revised & panel.known
-    elif figure == "sfpc":
-        values, cells = point.relative_change()[0], meter.points.revised
-    else:
-        scale = 1.0 if figure == "flip_flop" else panel.scale[:, None, None]
-        values, cells = point.size[0] / scale, meter.points.revised
-    return np.where(cells.any(2), masked_sum(values, cells, -1), np.nan)
+        scored = meter.scored.values(forecasts.point, quantiles_of(forecasts))[0]
+        excess = sum_revisions(scored, meter.levels, "h")["excess"]
+        values = (excess * meter.scored.weights[..., None]).sum(0)
+        return np.where((meter.levels.revised & panel.known).any(2), values, np.nan)
+    sums = sum_revisions(forecasts.point[0], meter.points, "h")
+    scale = 1.0 if figure == "flip_flop" else panel.scale[:, None]
+    values = sums["change"] if figure == "sfpc" else sums["size"] / scale
+    return np.where(meter.points.revised.any(2), values, np.nan)
 
 
 def coverage_share(forecasts: Forecasts) -> Floats:

@@ -120,16 +120,15 @@ def _measurer(
     meter = Meter(panel, by_horizon, pooled=not panel.setting.options.per_series)
     if interval:
         has_ends = (meter.scored.weights[list(interval)] > 0).all(0) & ~meter.scored.on_point
-        judged = meter.levels.cells & panel.known & has_ends[:, None, None]
-        intervals = meter.count(judged)
+        judged = meter.levels.known & has_ends[:, None, None]
+        intervals = meter.total(judged)
 
     def stage(point: Floats, quantiles: Floats | None) -> Arrays:
-        moves, scored = meter.moves(point, quantiles)
-        sums = meter.sums(moves, scored)
-        if interval:
-            low, high = (scored.new[:, level] for level in interval)
-            inside = (low <= scored.truth) & (high >= scored.truth)
-            sums |= {"covered": meter.count(inside & judged), "intervals": intervals}
+        sums = meter.headline_sums(point, quantiles)
+        if interval and quantiles is not None:
+            low, high = (quantiles[:, level] for level in interval)
+            inside = (low <= panel.truth) & (high >= panel.truth)
+            sums |= {"covered": meter.total(inside & judged), "intervals": intervals}
         return meter.finish(sums)
 
     def measure(stages: Iterable[Stage]) -> Arrays:

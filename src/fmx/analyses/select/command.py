@@ -192,7 +192,7 @@ def _revision_sums(panel: Panel) -> Callable[[Forecasts], Arrays]:
 
     def measure(forecasts: Forecasts) -> Arrays:
         values = forecasts.point, quantiles_of(forecasts)
-        sides = [meter.finish(meter.sums(*meter.moves(*values))) for meter in meters]
+        sides = [meter.finish(meter.headline_sums(*values)) for meter in meters]
         return {name: np.stack([sums[name] for sums in sides], -1) for name in sides[0]}
 
     return measure

@@ -29,11 +29,12 @@ from fmx.analyses.volatility.sums import (
 )
 from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study, Totals, Work, joined
-from fmx.arrays import Ints, ratio
-from fmx.measures.revisions import Moves, autocorrelation, flip_flop, lag_moments, total
+from fmx.arrays import Floats, Ints, ratio
+from fmx.measures.revisions import MOMENTS, autocorrelation, flip_flop
 from fmx.result import Result, Tables
 
-_MOMENTS = ("lag_a", "lag_b", "lag_aa", "lag_bb", "lag_ab")
+_POWERS = (1, 1, 2, 2, 2)
+"""Of the scale, in each of the MOMENTS."""
 
 
 def volatility(archive: Any, **options: Any) -> Result:
@@ -85,41 +86,33 @@ def _sums(
     )
     per_scale = np.nan_to_num(ratio(1, n * scale, 0.0))
     per_squared_scale = np.nan_to_num(ratio(1, n * squared_scale, 0.0))
-    along_targets = [] if by_horizon else [_lag_sums(meter)]
-    along_targets += [] if by_horizon or brief else [_flip_sums(panel)]
+    unit = np.nan_to_num(1 / panel.scale)
+    pairs = meter.total(meter.points.follows) * (unit > 0) if not by_horizon else None
+    flips = None if by_horizon or brief else _flip_sums(panel)
 
     def measure(forecasts: Forecasts) -> Arrays:
-        point, scored = meter.moves(forecasts.point, quantiles_of(forecasts))
-        sums = meter.sums(point, scored, parts=True)
-        sums |= {"masc": meter.total(point.size) * per_scale, "scaled_series": per_scale > 0}
+        sums = meter.sums(forecasts.point, quantiles_of(forecasts), lagged=not by_horizon)
+        sums |= {"masc": sums.pop("size") * per_scale, "scaled_series": per_scale > 0}
         if not brief:
-            sums["rmssc"] = np.sqrt(meter.total(point.size, point.size) * per_squared_scale)
-        for more in along_targets:
-            sums |= more(point)
-        return meter.finish(sums)
+            sums["rmssc"] = np.sqrt(sums.pop("squared") * per_squared_scale)
+        if pairs is not None:
+            sums |= {name: sums[name] * unit**power for name, power in zip(MOMENTS, _POWERS)}
+            sums["pairs"] = pairs
+        return meter.finish(sums | flips(forecasts.point) if flips else sums)
 
     return measure
 
 
-def _lag_sums(meter: Meter) -> Callable[[Moves], Arrays]:
-    unit = np.nan_to_num(1 / meter.panel.scale)
-    units = np.stack([unit, unit, unit**2, unit**2, unit**2])[:, None]
-    counts = {"pairs": total(meter.points.follows) * (unit > 0)}
-    return lambda moves: (
-        dict(zip(_MOMENTS, lag_moments(moves.change(), meter.points) * units)) | counts
-    )
-
-
-def _flip_sums(panel: Panel) -> Callable[[Moves], Arrays]:
+def _flip_sums(panel: Panel) -> Callable[[Floats], Arrays]:
     paths, lengths, series = _complete_paths(panel)
     per_series = np.bincount(series, minlength=panel.shape[0])
     having = np.flatnonzero(per_series)
     starts = np.searchsorted(series, having)
 
-    def measure(moves: Moves) -> Arrays:
-        flips = np.zeros(moves.new.shape[:2])
+    def measure(point: Floats) -> Arrays:
+        flips = np.zeros(point.shape[:2])
         if len(series):
-            values = moves.new.reshape(len(flips), -1).take(paths, -1)
+            values = point.reshape(len(flips), -1).take(paths, -1)
             flips[:, having] = np.add.reduceat(flip_flop(values, lengths), starts, -1)
         return {"paths": per_series, "flips": flips}
 
@@ -152,7 +145,7 @@ def _figures(sums: Arrays) -> Arrays:
     if "flips" in sums:
         figures["flip_flop"] = ratio(sums["flips"], sums["paths"])
     if "pairs" in sums:
-        moments = np.stack([sums[name] for name in _MOMENTS])
+        moments = np.stack([sums[name] for name in MOMENTS])
         figures["revision_autocorr"] = autocorrelation(moments, sums["pairs"])
     return figures | {"n": sums["n"].astype(np.int64)}
 
@@ -183,11 +176,10 @@ def _quantiles(study: Study) -> pl.LazyFrame:
 def _level_sums(panel: Panel) -> Callable[[Forecasts], Arrays]:
     meter = Meter(panel)
     used = (meter.scored.weights > 0) & ~meter.scored.on_point
-    denominators = meter.denominators | {"n": meter.count(meter.levels.revised)}
+    denominators = meter.denominators | {"n": meter.total(meter.levels.revised)}
 
     def measure(forecasts: Forecasts) -> Arrays:
-        moves = Moves(meter.scored.values(forecasts.point, forecasts.quantiles), meter.levels)
-        sums = meter.by_level(moves, parts=True) | {"change": total(moves.relative_change())}
+        sums = meter.by_level(forecasts.point, forecasts.quantiles)
         return {k: (v * used).swapaxes(1, 2) for k, v in meter.finish(sums | denominators).items()}
 
     return measure

@@ -12,7 +12,7 @@ from fmx.analyses.common import (
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
 from fmx.arrays import Mask
-from fmx.measures.revisions import Moves, Revisions
+from fmx.measures.revisions import Revisions, sum_revisions
 
 MOST, MOST_PER_SERIES = 100, 10
 
@@ -51,30 +51,34 @@ def _in_panel(task: tuple[Panel, Mask]) -> pl.DataFrame:
     panel, kept = task
     per_series = panel.setting.options.per_series
     revisions = Revisions(panel.common & panel.measuring, panel.previous, panel.truth)
-    weight = panel.known * np.nan_to_num(1 / panel.scale)[:, None, None]
+    weight = np.nan_to_num(1 / panel.scale)[:, None, None]
     frames: list[pl.DataFrame] = []
     for forecasts in panel.chunks():
-        moves = Moves(forecasts.point, revisions)
-        excess = moves.excess()
+        point = forecasts.point
+        by_cell = sum_revisions(point, revisions, "")
+        excess = by_cell["excess"]
         scaled = np.where(kept[forecasts.models, :, None, None], excess * weight, 0.0)
         pools = scaled.swapaxes(0, 1).reshape(panel.shape[0] if per_series else 1, -1)
         place = max(0, pools.shape[1] - (MOST_PER_SERIES if per_series else MOST))
         least = np.partition(pools, place)[:, place, None, None]
         at = np.nonzero((scaled >= least) & (scaled > 0))
         cell = at[1:]
+        before = np.unravel_index(revisions.previous[cell], panel.shape)
         rows = {
             "series": panel.series.start + at[1],
             "model": forecasts.models.start + at[0],
             "time": panel.time[cell],
-            "old_origin": panel.grid.origin.ravel()[revisions.previous[cell] // panel.shape[2]],
+            "old_origin": panel.grid.origin[before[:2]],
             "origin": panel.grid.origin[cell[:2]],
             "horizon": panel.grid.horizons[cell[2]],
-            "old": moves.old[at],
-            "new": moves.new[at],
+            "old": point[at[0], *before],
+            "new": point[at],
             "truth": panel.truth[cell],
             "excess": excess[at],
             "scaled_excess": scaled[at],
-            "kind": pl.Series(["worsening", "overshoot"]).gather(moves.overshoots()[at] * 1),
+            "kind": pl.Series(["worsening", "overshoot"]).gather(
+                (by_cell["overshoot"][at] > 0) * 1
+            ),
         }
         frames = [_largest(per_series, *frames, pl.DataFrame(rows))]
     return frames[0]

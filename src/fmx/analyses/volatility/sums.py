@@ -13,8 +13,9 @@ from fmx.archive.panel import Forecasts, Panel
 from fmx.archive.study import Arrays, Study, Totals
 from fmx.arrays import Floats, Mask, ratio
 from fmx.errors import InputError
-from fmx.measures.losses import pinball
-from fmx.measures.revisions import Moves, Revisions, pool_series, total
+from fmx.measures.revisions import Axes, Revisions, sum_revisions, total
+
+_SCORED = ("loss", "excess", "overshoot")
 
 
 def scored_levels(study: Study) -> Floats:
@@ -102,12 +103,14 @@ class Meter:
     def __init__(self, panel: Panel, by_horizon: bool = False, pooled: bool = False) -> None:
         self.panel, self.by_horizon, self.scored = panel, by_horizon, Scored.of(panel)
         self.pooled = pooled
+        each: tuple[Axes, Axes] = ("soh", "so") if pooled else ("oh", "o")
+        self.axes = each[by_horizon]
         self.points = self.levels = self._revisions(panel.common)
         if panel.shared is not None:
             self.levels = self._revisions(self.scored.cells)
         size = np.abs(self.levels.truth)
         self.denominators = {
-            "n": self.count(self.points.revised),
+            "n": self.total(self.points.revised),
             "revised_truth": self.total(size * self.levels.revised),
             "truth": self.total(size),
         }
@@ -115,42 +118,28 @@ class Meter:
     def _revisions(self, cells: Mask) -> Revisions:
         return Revisions(cells & self.panel.measuring, self.panel.previous, self.panel.truth)
 
-    def total(self, values: Floats, weights: Floats | None = None) -> Floats:
-        if self.pooled:
-            values, weights = pool_series(values, weights), None
-        return total(values, weights, self.by_horizon)
+    def total(self, values: Floats | Mask) -> Floats:
+        return total(values, self.axes)
 
-    def count(self, cells: Mask) -> Floats:
-        return self.total(cells.astype(float))
+    def by_level(self, point: Floats, quantiles: Floats | None) -> Arrays:
+        """The sums of what is scored, each (model, level, series, ...)."""
+        values = self.scored.values(point, quantiles)
+        return sum_revisions(values, self.levels, self.axes, self.scored.levels)
 
-    def moves(self, point: Floats, quantiles: Floats | None) -> tuple[Moves, Moves]:
-        """Those of the point forecasts, and those of what is scored."""
-        moves = Moves(point, self.points)
-        if quantiles is None:
-            return moves, moves
-        return moves, Moves(self.scored.values(point, quantiles), self.levels)
-
-    def by_level(self, moves: Moves, parts: bool) -> Arrays:
-        """The numerators of sEV and sCRPS. Of quantiles, they are (model, level, series, ...)."""
-        if self.panel.shared is None:
-            loss = self.total(moves.miss, self.levels.known)
-        else:
-            losses = pinball(self.levels.truth, moves.new, self.scored.levels[..., None, None])
-            loss = 2 * self.total(losses, self.levels.known)
-        excess = moves.excess()
-        sums = {"loss": loss, "excess": self.total(excess, self.levels.judged)}
-        if parts:
-            excess *= moves.overshoots()
-            sums["overshoot"] = self.total(excess, self.levels.judged)
-        return sums
-
-    def sums(self, point: Moves, scored: Moves, parts: bool = False) -> Arrays:
-        sums = self.by_level(scored, parts)
-        if self.panel.shared is not None:
+    def sums(self, point: Floats, quantiles: Floats | None, lagged: bool = False) -> Arrays:
+        """Those of the point forecasts, but with the numerators of sEV and sCRPS as scored."""
+        sums = sum_revisions(point, self.points, self.axes, lagged=lagged)
+        if quantiles is not None:
+            by_level = self.by_level(point, quantiles)
             weights = self.scored.weights[:, :1] if self.pooled else self.scored.weights
             weights = weights[..., None] if self.by_horizon else weights
-            sums = {name: (values * weights).sum(1) for name, values in sums.items()}
-        return sums | {"change": self.total(point.relative_change())} | self.denominators
+            sums |= {name: (by_level[name] * weights).sum(1) for name in _SCORED}
+        return sums | self.denominators
+
+    def headline_sums(self, point: Floats, quantiles: Floats | None) -> Arrays:
+        """Only those that `headline` needs."""
+        sums = self.sums(point, quantiles)
+        return {name: sums[name] for name in ("loss", "excess", "change", *self.denominators)}
 
     def finish(self, sums: Arrays) -> Arrays:
         """Give every sum a model axis, and all of the archive's horizons."""

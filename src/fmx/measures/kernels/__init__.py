@@ -1,1 +1,1 @@
-"""Compiled loops. Each of `distances`, `gaps`, `decisions` and `warping` has one `kernel`."""
+"""Compiled loops. A module that `running.run` can name has one function `kernel`."""

@@ -69,7 +69,7 @@ def kernel(
                 offset, before = offsets[group * most + member], begin
                 peak, trough, peak_time, trough_time = lowest, splat(np.inf), zero, zero
                 for t in range(n):
-                    value = gather(values, offset, index, t)
+                    value = gather(values, offset, index, t * WIDTH)
                     peak_time = if_above(value, peak, splat(t), peak_time)
                     trough_time = if_above(trough, value, splat(t), trough_time)
                     peak, trough = larger(value, peak), smaller(value, trough)

@@ -85,11 +85,11 @@ def kernel(
             index_lanes(cells, n, first, end, index)
             inverse, live = splat(1.0) / take(scale, first, end), ones(end - first)
             for t in range(n):
-                store(scratch, t, gather(truth, 0, index, t) if errors else splat(0.0))
+                store(scratch, t, gather(truth, 0, index, t * WIDTH) if errors else splat(0.0))
             for member in range(sizes[group]):
                 at = member * pitch
                 for t in range(n):
-                    value = gather(values, offsets[group * most + member], index, t)
+                    value = gather(values, offsets[group * most + member], index, t * WIDTH)
                     store(features, at + t, (value - load(scratch, t)) * inverse)
                 _prepare(features, at, n, lags, take(zeta, first, end), waves)
 

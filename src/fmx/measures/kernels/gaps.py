@@ -63,7 +63,8 @@ def kernel(
                 for row in range(rows):
                     high, low, weight = splat(-np.inf), splat(-np.inf), one / load(units, row)
                     for member in range(sizes[group]):
-                        value = gather(values, offsets[group * most + member], index, row) * weight
+                        offset = offsets[group * most + member]
+                        value = gather(values, offset, index, row * WIDTH) * weight
                         store(tile, member * TILE + row, value)
                         high, low = larger(value, high), larger(zero - value, low)
                     spreads = spreads + (high + low)

@@ -99,13 +99,19 @@ def put(builder: Any, data: Any, first: Any, lanes: Any) -> None:
 
 
 @_operation(LANES)
-def gather(builder: Any, data: Any, offset: Any, index: Any, row: Any) -> Any:
-    """Lane i is data[offset + index[row * WIDTH + i]]."""
-    start, places = (
-        builder.gep(data, [offset]),
-        builder.gep(index, [builder.mul(row, row.type(WIDTH))]),
-    )
-    cells = [builder.load(builder.gep(places, [row.type(lane)])) for lane in range(WIDTH)]
+def read(builder: Any, data: Any, first: Any) -> Any:
+    """Like `load`, from any element, of floats or of bytes."""
+    kind = ir.VectorType(data.type.pointee, WIDTH)
+    place = builder.bitcast(builder.gep(data, [first]), kind.as_pointer())
+    lanes = builder.load(place, align=1, typ=kind)
+    return lanes if kind == _VECTOR else builder.uitofp(lanes, _VECTOR)
+
+
+@_operation(LANES)
+def gather(builder: Any, data: Any, offset: Any, index: Any, first: Any) -> Any:
+    """Lane i is data[offset + index[first + i]]."""
+    start, places = builder.gep(data, [offset]), builder.gep(index, [first])
+    cells = [builder.load(builder.gep(places, [first.type(lane)])) for lane in range(WIDTH)]
     return _pack(builder, [builder.load(builder.gep(start, [cell])) for cell in cells])
 
 
