@@ -1,5 +1,6 @@
 """Counting and dealing the rows of shuffled files."""
 
+import os
 from collections import Counter
 
 import numpy as np
@@ -138,3 +139,29 @@ def test_scattered_series_are_read_once_and_dealt_together(monkeypatch, threads)
     held = [indexed.met.get() for group in groups for indexed in group if indexed.met]
     assert any(len(numbered.new_rows) for numbered in held)
     assert max(map(len, groups)) > 1
+
+
+@pytest.mark.parametrize("machine", [1, 1 << 40])
+def test_only_an_archive_too_large_for_the_cache_is_dropped_from_it(monkeypatch, tmp_path, machine):
+    rng, dropped = np.random.default_rng(0), set()
+    rows = pl.DataFrame({"series": [f"store {n}" for n in range(600)]})
+    rows = rows.join(pl.DataFrame({"origin": range(200)}), how="cross")
+    rows = rows.with_columns(horizon=1, truth=1.0, forecast=rng.normal(size=rows.height))
+    path = save(tmp_path / "m.parquet", rows.sample(fraction=1, shuffle=True, seed=0))
+    monkeypatch.setattr("fmx.archive.catalog.BLOCK_VALUES", 2000)
+    monkeypatch.setattr("fmx.archive.archive.machine_memory", lambda: machine)
+    monkeypatch.setattr(
+        "fmx.page_cache._release", lambda descriptor, _: dropped.add(os.fstat(descriptor).st_ino)
+    )
+    archive = fmx.load(path, memory="1MB")
+    assert (
+        fmx.inspect(archive)
+        .forecasts()
+        .collect()["forecast"]
+        .sort()
+        .equals(rows["forecast"].sort())
+    )
+    if machine == 1:
+        assert {os.stat(path).st_ino} < dropped  # Spill too.
+    else:
+        assert not dropped

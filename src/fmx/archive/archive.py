@@ -22,7 +22,7 @@ from fmx.archive.known_cells import KnownCells
 from fmx.archive.pieces import HeldPiece, cut, in_groups
 from fmx.archive.runner import Progress, Runner
 from fmx.archive.steps import parse_step
-from fmx.archive.store import Store, parse_memory
+from fmx.archive.store import Store, machine_memory, parse_memory
 from fmx.archive.truth_series import match_truths
 from fmx.arrays import Ints
 from fmx.errors import InputError
@@ -184,6 +184,8 @@ def load(
         keep=store.keep,
         scratch=store.folder,
     )
+    # Files so large could not stay in the system's cache beside their spill.
+    store.bypass.active = 2 * sum(map(os.path.getsize, reading.paths)) > machine_memory()
     working_bytes = store.budget // (8 * (1 if runner.remote else runner.workers))
     size = min(_LARGEST_SLICE, max(working_bytes, 1 << 18))
     if models:

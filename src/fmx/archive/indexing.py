@@ -55,7 +55,12 @@ class _Seen:
         size = sum(own.size for own in self.runs.values())
         numbered = self.series.numbered
         met = store.hold(numbered, numbered.size) if numbered and numbered.is_small else None
-        return Indexed(self.part, store.hold(self.runs, size), met)
+        runs = store.hold(self.runs, size)
+        for held in (runs, met):
+            if held and held.file:
+                store.bypass.release(held.file.path)
+        store.bypass.release(self.part.name)
+        return Indexed(self.part, runs, met)
 
 
 def choose_models(

@@ -87,6 +87,7 @@ def _cut_one(
     indexed: Indexed, catalog: Catalog, keys: tuple[str, ...], store: Store, known: KnownCells
 ) -> list[HeldPiece] | Packed:
     part, frame = indexed.part, read_coded(indexed, catalog, keys)
+    store.bypass.release(part.name)
     if frame.is_empty():
         return []
     block, by_column = frame.drop_in_place("block").to_numpy(), _column_channels(part, catalog)

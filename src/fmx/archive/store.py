@@ -21,7 +21,7 @@ import polars as pl
 from fmx.arrays import Floats, Ints
 from fmx.errors import InputError
 from fmx.frames import Batches, batch_rows
-from fmx.page_cache import release_passed
+from fmx.page_cache import CacheBypass, release_passed
 
 T = TypeVar("T")
 _SMALLEST_BUDGET = 1 << 20
@@ -33,7 +33,7 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 def parse_memory(memory: str | int | None) -> int:
     """Bytes from `512MB` or `4GB`; by default half of what the machine or container has."""
     if memory is None:
-        return _machine_memory() // 2
+        return machine_memory() // 2
     match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]?)i?b?", str(memory).strip().lower())
     size = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
     if size < _SMALLEST_BUDGET:
@@ -43,7 +43,7 @@ def parse_memory(memory: str | int | None) -> int:
     return size
 
 
-def _machine_memory() -> int:
+def machine_memory() -> int:
     sizes = [8 << 30]
     if hasattr(os, "sysconf"):
         sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
@@ -153,6 +153,7 @@ class Records:
         self._data = store.new_file()
         with spilling(self._data.path), self._data.path.open("wb", _WRITTEN_RECORDS) as file:
             file.writelines(parts)
+        store.bypass.release(self._data.path)
 
     def read(self, start: int, stop: int) -> Any:
         """Ranges are mostly read once, and in order."""
@@ -172,6 +173,7 @@ class Store:
         self.free = budget // 2  # The other half is for the panels being worked on.
         self.headroom = 0
         """What only brief holdings may use, so that they need not go to disk and back."""
+        self.bypass = CacheBypass()
         self._parent = parent
         self._folder: Path | None = None
         self._owner = True
@@ -181,7 +183,7 @@ class Store:
         return {"budget": self.budget, "free": -1, "_folder": self.folder(), "_owner": False}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, headroom=0, _lock=threading.RLock())
+        self.__dict__.update(state, headroom=0, bypass=CacheBypass(), _lock=threading.RLock())
 
     def folder(self) -> Path:
         """The spill folder: made on first use, and removed with the store or at exit."""
