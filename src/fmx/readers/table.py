@@ -76,7 +76,7 @@ def by_position(values: pl.Series, position: pl.Expr) -> pl.Expr:
     plain = values.to_physical() if values.dtype.is_temporal() else values
     # Only a literal made of a Python list lets a slice pass through it to the scan.
     listed = pl.lit(plain.to_list(), pl.List(plain.dtype))
-    return listed.list.get(position.cast(pl.UInt32)).cast(values.dtype)
+    return listed.list.get(position.cast(pl.Int64)).cast(values.dtype)
 
 
 def looked_up(table: Table, name: str, texts: pl.Series, values: pl.Series) -> pl.Expr:
