@@ -168,7 +168,8 @@ def main() -> None:
 
     # As after an ordinary install and a first run: bytecode and kernels are cached.
     compileall.compile_dir(Path(fmx.__file__).parent, quiet=1)
-    timed("-m", "fmx", "multiplicity", shapes.SAMPLE)
+    for job in ("multiplicity", "volatility"):
+        timed("-m", "fmx", job, shapes.SAMPLE)
     headings = [
         "fmx (s)",
         "API (s)",

@@ -73,7 +73,7 @@ def sum_revisions(
 
     Source: Potosnak et al. 2026.
     """
-    assert axes == "oh" or not lagged
+    assert forecasts.shape[-3:] == revisions.cells.shape and (axes == "oh" or not lagged)
     *leading, series, origins, horizons = forecasts.shape
     each, cells = origins * horizons, series * origins * horizons
     length, period, kept = {

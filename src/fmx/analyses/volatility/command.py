@@ -87,7 +87,7 @@ def _sums(
     per_scale = np.nan_to_num(ratio(1, n * scale, 0.0))
     per_squared_scale = np.nan_to_num(ratio(1, n * squared_scale, 0.0))
     unit = np.nan_to_num(1 / panel.scale)
-    pairs = meter.total(meter.points.follows) * (unit > 0) if not by_horizon else None
+    pairs = None if by_horizon else meter.total(meter.points.follows) * (unit > 0)
     flips = None if by_horizon or brief else _flip_sums(panel)
 
     def measure(forecasts: Forecasts) -> Arrays:
@@ -98,7 +98,9 @@ def _sums(
         if pairs is not None:
             sums |= {name: sums[name] * unit**power for name, power in zip(MOMENTS, _POWERS)}
             sums["pairs"] = pairs
-        return meter.finish(sums | flips(forecasts.point) if flips else sums)
+        if flips:
+            sums |= flips(forecasts.point)
+        return meter.finish(sums)
 
     return measure
 

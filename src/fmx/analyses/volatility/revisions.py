@@ -5,16 +5,14 @@ from functools import partial, reduce
 import numpy as np
 import polars as pl
 
-from fmx.analyses.common import (
-    long_table,
-    model_names,
-)
+from fmx.analyses.common import long_table, model_names
 from fmx.archive.panel import Panel
 from fmx.archive.study import Study
 from fmx.arrays import Mask
 from fmx.measures.revisions import Revisions, sum_revisions
 
 MOST, MOST_PER_SERIES = 100, 10
+_KINDS = pl.Series(["worsening", "overshoot"])
 
 
 def largest_revisions(study: Study) -> pl.LazyFrame:
@@ -76,9 +74,7 @@ def _in_panel(task: tuple[Panel, Mask]) -> pl.DataFrame:
             "truth": panel.truth[cell],
             "excess": excess[at],
             "scaled_excess": scaled[at],
-            "kind": pl.Series(["worsening", "overshoot"]).gather(
-                (by_cell["overshoot"][at] > 0) * 1
-            ),
+            "kind": _KINDS.gather((by_cell["overshoot"][at] > 0) * 1),
         }
         frames = [_largest(per_series, *frames, pl.DataFrame(rows))]
     return frames[0]
