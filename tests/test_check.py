@@ -257,3 +257,16 @@ def test_each_series_is_judged_by_its_own_figure_however_its_name_sorts():
     assert dict(checks.select("series", "value").rows()) == dict(
         ranges.select("series", "range").rows()
     )
+
+
+@pytest.mark.parametrize("figure", ["masc", "rmssc"])
+def test_a_figure_that_weighs_series_alike_does_not_blame_the_longest(figure):
+    rows = [
+        ("m", series, origin, horizon, origin + horizon + (horizon - 1) * jump, origin + horizon)
+        for series, origins, jump in (("long", 12, 1.0), ("short", 3, 4.0))
+        for origin in range(origins)
+        for horizon in (1, 2)
+    ]
+    columns = ["model", "series", "origin", "horizon", "forecast", "truth"]
+    table = fmx.check(pl.DataFrame(rows, columns, orient="row"), max={figure: 2}).table()
+    assert table["value", "blame_series"].row(-1) == (2.5, "short")

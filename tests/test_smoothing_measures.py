@@ -74,6 +74,13 @@ def test_ordered_quantiles_stay_ordered_even_one_rounding_step_apart(method, see
 
 
 @every_method
+@given(st.sampled_from([0.1, 3.0, 6.0, -7.7]), alphas)
+def test_a_forecast_that_is_never_revised_stays_exactly_as_it_is(method, value, alpha):
+    """Or a count that lies on an interval's end would fall out of it."""
+    assert (smooth(np.full(SHAPE, value), CHAINS, method, alpha) == value).all()
+
+
+@every_method
 @given(seeds, alphas)
 def test_no_forecast_is_lost_or_invented(method, seed, alpha):
     forecasts = forecasts_with_gaps(seed)

@@ -2,7 +2,7 @@
 
 Every method works on chains, [..., rank, target]: each target's forecasts, oldest first, and may
 overwrite them. Blends are sums of weighted terms, a form that rounding cannot make quantiles cross
-in.
+in. They are kept within their terms' range, so that rounding cannot move an unrevised forecast.
 """
 
 import math
@@ -13,13 +13,21 @@ import numpy as np
 from fmx.arrays import Floats, Ints
 
 
+def _within(blend: Floats, low: Floats, high: Floats) -> Floats:
+    """In place, and quicker than `clip`."""
+    return np.minimum(np.maximum(blend, low, out=blend), high, out=blend)
+
+
 def _interpolate(raw: Floats, alpha: Floats, *, on_blend: bool) -> Floats:
     """In place. Going forward each row meets a blend, and going back a raw forecast."""
     ranks = range(1, raw.shape[-2])
     for rank in ranks if on_blend else reversed(ranks):
         row, weight = raw[..., rank, :], alpha[..., rank, :] if alpha.ndim else alpha
+        before = raw[..., rank - 1, :]
+        low, high = np.minimum(row, before), np.maximum(row, before)
         row *= weight
-        row += (1 - weight) * raw[..., rank - 1, :]
+        row += (1 - weight) * before
+        _within(row, low, high)
     return raw
 
 
@@ -36,10 +44,12 @@ def partial(raw: Floats, alpha: Floats) -> Floats:
 def mean(raw: Floats, window: int) -> Floats:
     """The mean of the last `window` forecasts, or of as many as there are."""
     ranks = raw.shape[-2]
-    total = raw.copy()
+    total, low, high = raw.copy(), raw.copy(), raw.copy()
     for lag in range(1, min(window, ranks)):
-        total[..., lag:, :] += raw[..., :-lag, :]
-    return total / np.minimum(np.arange(1, ranks + 1), window)[:, None]
+        for combine, so_far in ((np.add, total), (np.minimum, low), (np.maximum, high)):
+            combine(so_far[..., lag:, :], raw[..., :-lag, :], out=so_far[..., lag:, :])
+    total /= np.minimum(np.arange(1, ranks + 1), window)[:, None]
+    return _within(total, low, high)
 
 
 def median(raw: Floats, window: int) -> Floats:
@@ -59,7 +69,12 @@ def median(raw: Floats, window: int) -> Floats:
 
 def cumulative(raw: Floats) -> Floats:
     """The mean of all forecasts so far."""
-    return raw.cumsum(-2) / np.arange(1, raw.shape[-2] + 1)[:, None]
+    total, low, high = (raw[..., 0, :].copy() for _ in range(3))
+    for rank in range(1, raw.shape[-2]):
+        row = raw[..., rank, :]
+        total, low, high = total + row, np.minimum(low, row), np.maximum(high, row)
+        _within(np.divide(total, rank + 1, out=row), low, high)
+    return raw
 
 
 METHODS: dict[str, Callable[[Floats, Floats, int], Floats]] = {

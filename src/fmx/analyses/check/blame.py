@@ -43,6 +43,8 @@ def revision_share(figure: str, forecasts: Forecasts) -> Floats:
     sums = sum_revisions(forecasts.point[0], meter.points, "h")
     scale = 1.0 if figure == "flip_flop" else panel.scale[:, None]
     values = sums["change"] if figure == "sfpc" else sums["size"] / scale
+    if figure in ("masc", "rmssc"):  # Means of each series' own figure.
+        values = ratio(values, meter.denominators["n"][:, None])
     return np.where(meter.points.revised.any(2), values, np.nan)
 
 
