@@ -6,8 +6,9 @@ Otherwise many gigabytes that are read once push out the spilled blocks, which a
 import os
 from collections import deque
 from contextlib import suppress
+from itertools import count
 
-_FILES_BEING_WRITTEN = 64
+_RECENT_FILES, _FILES_AT_ONCE = 32, 8
 
 
 def release_passed(descriptor: int, before: int, now: int, stride: int) -> None:
@@ -22,15 +23,18 @@ class CacheBypass:
 
     def __init__(self) -> None:
         self.active = False
-        self._recent: deque[str | os.PathLike[str]] = deque(maxlen=_FILES_BEING_WRITTEN)
+        self._recent: deque[str | os.PathLike[str]] = deque(maxlen=_RECENT_FILES)
+        self._calls = count(1)
 
     def release(self, path: str | os.PathLike[str]) -> None:
-        """Anything that is no local file is ignored."""
+        """Not at once, which would undo the reading ahead. What is no local file is ignored."""
         if not self.active:
             return
         self._recent.append(path)
-        # A new file is only sent to disk by the first advice, and dropped by the second.
-        for own in (path, self._recent[0]):
+        if next(self._calls) % _FILES_AT_ONCE:
+            return
+        # Each is advised several times: the first only sends a new file to disk.
+        for own in set(self._recent.copy()):  # Other threads add to it.
             with suppress(OSError), open(own, "rb", buffering=0) as file:
                 _release(file.fileno(), 0)
 

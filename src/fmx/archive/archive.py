@@ -184,8 +184,8 @@ def load(
         keep=store.keep,
         scratch=store.folder,
     )
-    # Files so large could not stay in the system's cache beside their spill.
-    store.bypass.active = 2 * sum(map(os.path.getsize, reading.paths)) > machine_memory()
+    # With their spill, which is as large again, such files would take over the system's cache.
+    store.bypass.active = 4 * sum(map(os.path.getsize, reading.paths)) > machine_memory()
     working_bytes = store.budget // (8 * (1 if runner.remote else runner.workers))
     size = min(_LARGEST_SLICE, max(working_bytes, 1 << 18))
     if models:

@@ -11,7 +11,7 @@ from pyarrow import parquet
 from fmx.frames import Batches, batch_rows
 from fmx.page_cache import release_passed
 
-_RELEASED_BYTES = 1 << 29
+_CACHED_BYTES, _RELEASED_BYTES = 1 << 30, 1 << 25
 _CODED = pa.dictionary(pa.int32(), pa.large_string())
 
 
@@ -32,7 +32,8 @@ def write_parquet(batches: Batches, path: Path) -> None:
         def write(table: pa.Table) -> None:
             before = file.tell()
             writer.write_table(table, rows)
-            release_passed(file.fileno(), before, file.tell(), _RELEASED_BYTES)
+            if before > _CACHED_BYTES:  # A smaller file may well be read next.
+                release_passed(file.fileno(), before, file.tell(), _RELEASED_BYTES)
 
         # So that readers get the names as text, and the times in their zone.
         metadata = {"ARROW:schema": base64.b64encode(plain.serialize())}
