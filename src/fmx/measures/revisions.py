@@ -92,7 +92,7 @@ def sum_revisions(
     return {name: sums[:-WIDTH].reshape(*leading, *kept) for name, sums in zip(names, out)}
 
 
-def total(values: Floats | Mask, axes: Axes = "oh") -> Floats:
+def total(values: Floats | Mask, axes: Axes) -> Floats:
     """As `sum_revisions` sums. einsum is quicker than `sum` over short axes."""
     values = np.asarray(values, float)
     if "s" in axes:

@@ -69,7 +69,7 @@ def median(raw: Floats, window: int) -> Floats:
 
 def cumulative(raw: Floats) -> Floats:
     """The mean of all forecasts so far."""
-    total, low, high = (raw[..., 0, :].copy() for _ in range(3))
+    total = low = high = raw[..., 0, :]
     for rank in range(1, raw.shape[-2]):
         row = raw[..., rank, :]
         total, low, high = total + row, np.minimum(low, row), np.maximum(high, row)

@@ -99,7 +99,9 @@ class Validation:
 
     def total(self, values: Floats, weights: Floats) -> Floats:
         """Sum values x weights to [model, fit, horizon]."""
-        by_series = np.einsum("mlsoh,lsoh->msh", values, weights)
+        return self._by_fit(np.einsum("mlsoh,lsoh->msh", values, weights))
+
+    def _by_fit(self, by_series: Floats) -> Floats:
         return by_series.sum(1, keepdims=True) if self.pooled else by_series
 
     def by_period(self, values: Floats) -> Floats:
@@ -114,7 +116,7 @@ class Validation:
     def excess_of(self, forecasts: Floats) -> Floats:
         """[model, fit, 1]."""
         by_series = (sum_revisions(forecasts, self.revisions)["excess"] * self.used).sum(1)
-        return (by_series.sum(1, keepdims=True) if self.pooled else by_series)[..., None]
+        return self._by_fit(by_series)[..., None]
 
     def rise(self, forecasts: Floats) -> Floats:
         """How much more loss these forecasts have than the raw ones, [model, fit, 1]."""

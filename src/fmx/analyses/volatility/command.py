@@ -92,9 +92,10 @@ def _sums(
 
     def measure(forecasts: Forecasts) -> Arrays:
         sums = meter.sums(forecasts.point, quantiles_of(forecasts), lagged=not by_horizon)
-        sums |= {"masc": sums.pop("size") * per_scale, "scaled_series": per_scale > 0}
+        size, squared = sums.pop("size"), sums.pop("squared")
+        sums |= {"masc": size * per_scale, "scaled_series": per_scale > 0}
         if not brief:
-            sums["rmssc"] = np.sqrt(sums.pop("squared") * per_squared_scale)
+            sums["rmssc"] = np.sqrt(squared * per_squared_scale)
         if pairs is not None:
             sums |= {name: sums[name] * unit**power for name, power in zip(MOMENTS, _POWERS)}
             sums["pairs"] = pairs
