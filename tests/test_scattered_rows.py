@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from fmx.archive.lookup import Lookup
 from fmx.archive.pieces import in_groups
 from fmx.archive.runs import Runs
 from fmx.archive.store import Store
+from fmx.measures.kernels.layout import RECORDS_AT_ONCE
 
 NAMES = st.lists(st.text("abc", min_size=1, max_size=3), max_size=40)
 SPELLINGS = ["a", "b", "", "é", "a long name, not inline"]
@@ -65,13 +67,14 @@ def test_dealt_rows_come_back_to_their_block_unchanged(seed, units, budget):
     )
     slices = []
     for unit in units:
-        size = rng.integers(1, 60)
+        size = rng.integers(1, rng.choice([60, 4 * RECORDS_AT_ONCE]))
         series = rng.choice([0, 2, 3, 400, 69_999, 70_000, 70_001, 70_005], size)
         slices.append(
             {
                 "series": series.astype(np.int32),
                 "time": rng.integers(-(2**50), 2**50) + unit * rng.integers(0, 300, size),
                 "origin": rng.integers(-40_000, 40_000, size, np.int32),
+                "horizon": rng.integers(-5, 5, size, np.int16),
                 "channel": rng.integers(300, 320, size).astype(np.uint16),
                 "split": rng.integers(0, 3, size, np.int8),
                 "value": rng.normal(size=size),
@@ -79,10 +82,14 @@ def test_dealt_rows_come_back_to_their_block_unchanged(seed, units, budget):
         )
     blocks = [(firsts.searchsorted(own["series"], "right") - 1).astype(np.uint8) for own in slices]
     # Reversed, a slice is packed alike.
-    slices += [{name: values[::-1] for name, values in slices[0].items()}]
-    blocks += [blocks[0][::-1]]
+    slices += [{name: values[::-1].copy() for name, values in slices[0].items()}]
+    blocks += [blocks[0][::-1].copy()]
     ends = np.append(firsts, 70_006)
-    packed = [Packed.of(*pair, ends, {"value": 0}) for pair in zip(slices, blocks)]
+    packed = []
+    for columns, block in zip(slices, blocks):
+        cuts = np.unique([0, *rng.integers(0, len(block), 2), len(block)])
+        chunks = [{name: own[a:b] for name, own in columns.items()} for a, b in pairwise(cuts)]
+        packed.append(Packed.of(chunks, block, ends, {"value": 0}))
     dealt = Dealt.all_of(packed, store)
     assert len(dealt) < len(slices)
     everything = pl.concat(map(pl.DataFrame, slices))

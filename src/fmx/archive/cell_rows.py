@@ -41,7 +41,7 @@ class CellRows:
         return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
 
     def take(self, rows: Any) -> "CellRows":
-        taken = {name: values[rows] for name, values in self.columns().items()}
+        taken = {name: _at(values, rows) for name, values in self.columns().items()}
         return CellRows(**taken, rounded=self.rounded)
 
     def keys_at(self, row: int) -> dict[str, int]:
@@ -108,7 +108,7 @@ class CellRows:
     def _holds(self, other: "CellRows", rows: Ints | slice) -> bool:
         for name, values in other.columns().items():
             bits = f"i{values.itemsize}"  # So that NaN equals NaN.
-            if not np.array_equal(getattr(self, name)[rows].view(bits), values.view(bits)):
+            if not np.array_equal(_at(getattr(self, name), rows).view(bits), values.view(bits)):
                 return False
         return True
 
@@ -127,7 +127,7 @@ class CellRows:
             return cells, index
         for name in ("split", "time")[: 1 if self.horizon is None else 2]:
             given, kept = getattr(self, name), getattr(cells, name)
-            if given is not None and (differs := kept[index] != given).any():
+            if given is not None and (differs := kept.take(index) != given).any():
                 row = int(differs.argmax())
                 both = instants(np.array([given[row], kept[index[row]]]))
                 raise Clash(name, self.keys_at(row), *both.tolist())
@@ -137,7 +137,7 @@ class CellRows:
 
     def _reconcile(self, given: Floats, kept: Floats, index: Ints) -> bool:
         """Fill `kept` with each cell's most precise truth. Return whether any two differed."""
-        if np.array_equal(kept[index].view(np.int64), given.view(np.int64)):
+        if np.array_equal(kept.take(index).view(np.int64), given.view(np.int64)):
             return False
         known = np.flatnonzero(~np.isnan(given))
         values, owners = given[known], index[known]
@@ -151,6 +151,11 @@ class CellRows:
         order = np.lexsort((candidates, _precision(candidates)))
         kept[np.tile(owners[differs], 2)[order]] = candidates[order]
         return bool((gap > 1e-12 * np.abs(values[differs])).any())
+
+
+def _at(values: Any, rows: Any) -> Any:
+    """`take` is quicker than an index in brackets."""
+    return values[rows] if isinstance(rows, slice) else values.take(rows)
 
 
 def _precision(values: Floats) -> Ints:

@@ -9,14 +9,16 @@ would again be too small.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from fmx.archive.keys import Integers, compact, starts
+from fmx.archive.keys import SPARSE_RANGE, Integers, compact
 from fmx.archive.store import Records, Store
 from fmx.arrays import Ints, batches
+from fmx.measures.kernels.layout import RECORDS_AT_ONCE
+from fmx.measures.kernels.running import run
 
 Columns = dict[str, Any]
 _JOINED_BYTES = 1 << 24
@@ -24,11 +26,12 @@ _JOINED_BYTES = 1 << 24
 
 @dataclass(frozen=True)
 class Packing:
-    """How rows are stored. A series is counted from the first of its block."""
+    """How rows are stored. The series comes first, counted from the first of its block."""
 
-    record: np.dtype
-    types: tuple[np.dtype, ...]
-    """Each column's, when unpacked."""
+    types: tuple[tuple[str, np.dtype], ...]
+    """The columns, when unpacked."""
+    widths: tuple[int, ...]
+    """Their bytes in a record."""
     lows: tuple[int, ...]
     units: tuple[int, ...]
     """An integer column is low + unit x what is stored."""
@@ -46,21 +49,28 @@ class Packed:
     """The byte at which each block's rows begin, and then the number of bytes."""
 
     @staticmethod
-    def of(columns: Columns, block: Integers, firsts: Ints, by_column: dict[str, int]) -> "Packed":
+    def of(
+        chunks: list[Columns], block: Integers, firsts: Ints, by_column: dict[str, int]
+    ) -> "Packed":
         """`firsts` has each block's first series, and then the number of series."""
-        within = columns["series"] - firsts.astype(np.int32).take(block)
-        stored, lows, units = zip(*map(_narrowed, (columns | {"series": within}).values()))
-        rows = np.empty(len(block), [(name, own.dtype) for name, own in zip(columns, stored)])
-        for name, values in zip(columns, stored):
-            rows[name] = values
-        order = np.argsort(block, kind="stable")
-        whole = rows.view(f"V{rows.itemsize}")  # Whole rows move faster than their fields.
-        types = tuple(values.dtype for values in columns.values())
-        return Packed(
-            Packing(rows.dtype, types, lows, units, tuple(by_column.items())),
-            whole.take(order).view(np.uint8).data,
-            starts(block.take(order), len(firsts) - 1) * rows.itemsize,
+        names = ["series", *(name for name in chunks[0] if name != "series")]
+        series, *others = ([chunk[name] for chunk in chunks] for name in names)
+        narrowed = [(series, _width(np.diff(firsts).max()), 0, 1), *map(_narrowed, others)]
+        columns, widths, lows, units = zip(*narrowed)
+        ends, size = np.cumsum([0, *map(len, series)]), sum(widths)
+        assert ends[-1] == len(block)
+        data, bounds = np.empty(len(block) * size, np.uint8), np.zeros(len(firsts) + 1, np.int64)
+        run(
+            "packing",
+            *(len(chunks), ends, _addresses(chain(*columns))),
+            *(len(names), _ints(own[0].itemsize for own in columns), _ints(widths)),
+            _ints(low if unit == 1 else 0 for low, unit in zip(lows, units)),
+            *(*_addresses([block]), block.itemsize, len(firsts) - 1, _ints(firsts)),
+            *(*_addresses([data]), size, bounds, *np.empty((2, RECORDS_AT_ONCE), np.int64)),
         )
+        types = tuple((name, chunks[0][name].dtype) for name in names)
+        packing = Packing(types, widths, lows, units, tuple(by_column.items()))
+        return Packed(packing, data.data, bounds[:-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +100,7 @@ class Dealt:
             for block in pairwise(bounds.T.tolist())
             for packed, start, stop in zip(slices, *block)
         ]
+        parts = parts if slices[1:] else [slices[0].data]
         ends = bounds.sum(0)
         ends = ends.astype(np.min_scalar_type(ends[-1]))
         return Dealt(slices[0].packing, Records(store, parts), int(filled[0]), ends)
@@ -99,11 +110,32 @@ class Dealt:
         return slice(self.first_block, self.first_block + len(self.bounds) - 1)
 
 
-def _narrowed(values: Any) -> tuple[Any, int, int]:
-    if values.dtype.kind == "f" or values.itemsize == 1:
-        return values, 0, 1
-    codes, width, low, unit = compact(values)
-    return codes.astype(np.min_scalar_type(width - 1)), low, unit
+def _narrowed(chunks: list[Any]) -> tuple[list[Any], int, int, int]:
+    """What to pack, with its width, low and unit. Where the unit is not 1, it is codes already."""
+    if chunks[0].dtype.kind == "f" or chunks[0].itemsize == 1:
+        return chunks, chunks[0].itemsize, 0, 1
+    low, high = int(min(map(np.min, chunks))), int(max(map(np.max, chunks)))
+    if high - low >= SPARSE_RANGE:
+        codes, count, _, unit = compact(np.concatenate(chunks))
+        if unit > 1:
+            return np.split(codes, np.cumsum(list(map(len, chunks)))[:-1]), _width(count), low, unit
+    return chunks, _width(high - low + 1), low, 1
+
+
+def _width(count: int) -> int:
+    """The bytes that tell so many numbers apart."""
+    return np.min_scalar_type(count - 1).itemsize
+
+
+def _ints(numbers: Iterable[int]) -> Ints:
+    return np.fromiter(numbers, np.int64)
+
+
+def _addresses(arrays: Iterable[Any]) -> Ints:
+    """For a kernel. The caller keeps the arrays alive."""
+    arrays = list(arrays)
+    assert all(own.flags.c_contiguous for own in arrays)
+    return _ints(own.ctypes.data for own in arrays)
 
 
 Share = tuple[Packing, Records, int, int]
@@ -123,25 +155,24 @@ def joined(shares: list[Share], first_series: int) -> Iterator[tuple[Columns, di
     """The columns of many like shares at a time, with their `by_column`."""
     alike = defaultdict(list)
     for share in shares:
-        alike[share[0].record, share[0].types, share[0].by_column].append(share)
+        alike[share[0].types, share[0].widths, share[0].by_column].append(share)
     for (_, _, by_column), own in alike.items():
         for batch in batches(own, [stop - start for *_, start, stop in own], _JOINED_BYTES):
-            columns = _unpacked(batch)
-            columns["series"] += first_series
-            yield columns, dict(by_column)
+            yield _unpacked(batch, first_series), dict(by_column)
 
 
-def _unpacked(shares: list[Share]) -> Columns:
+def _unpacked(shares: list[Share], first_series: int) -> Columns:
     packings = [packing for packing, *_ in shares]
-    stored = b"".join([records.read(start, stop) for _, records, start, stop in shares])
-    rows = np.frombuffer(stored, packings[0].record)
-    sizes = [(stop - start) // rows.itemsize for *_, start, stop in shares]
-    lows, units = np.array([p.lows for p in packings]).T, np.array([p.units for p in packings]).T
-    columns = {}
-    for name, dtype, low, unit in zip(rows.dtype.names or (), packings[0].types, lows, units):
-        values = columns[name] = rows[name].astype(dtype)
-        if (unit != 1).any():
-            values *= unit.astype(dtype).repeat(sizes)
-        if low.any():
-            values += low.astype(dtype).repeat(sizes)
+    stored = [np.frombuffer(records.read(a, b), np.uint8) for _, records, a, b in shares]
+    widths = packings[0].widths
+    ends = np.cumsum([0, *map(len, stored)]) // sum(widths)
+    lows, units = np.array([p.lows for p in packings]), np.array([p.units for p in packings])
+    lows[:, 0] = first_series
+    columns = {name: np.empty(ends[-1], dtype) for name, dtype in packings[0].types}
+    run(
+        "unpacking",
+        *(len(shares), ends, _addresses(stored), sum(widths), lows, units),
+        *(len(columns), _ints(widths), _ints(own.itemsize for own in columns.values())),
+        _addresses(columns.values()),
+    )
     return columns

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from fmx.arrays import Ints
 
 Integers = NDArray[np.integer]
+SPARSE_RANGE = 1 << 16
+"""Numbers that lie so far apart are searched for a common unit."""
 
 
 def distinct(*columns: Integers) -> tuple[Ints, Ints]:
@@ -14,21 +16,28 @@ def distinct(*columns: Integers) -> tuple[Ints, Ints]:
     if not rows:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
     table_limit = 4 * rows + (1 << 16)
-    key, span = np.broadcast_to(np.int64(0), rows), 1
+    key, span = np.zeros(rows, np.int64), 1
     for values in columns:
-        codes, width, _, _ = compact(values)
+        low, high = int(values.min()), int(values.max())
+        width = high - low + 1
+        if width > SPARSE_RANGE:
+            (values, width, _, _), low = compact(values), 0
         if width == 1:
             continue
         if span > 1 and span * width > table_limit:
-            key, span = _rank(key, span, table_limit)
+            key, span = _counted(*_rank(key, span, table_limit))
         if span * width > 1 << 62:
-            codes, width = _rank(codes, width, table_limit)
-        key = codes if span == 1 else np.add(np.multiply(key, width, out=key), codes, out=key)
+            (values, width), low = _counted(*_rank(np.subtract(values, low), width, table_limit)), 0
+        if span > 1:
+            key *= width
+        key += values
+        key -= low
         span *= width
-    ranks, count = _rank(key, span, table_limit)
-    first = np.empty(count, np.int64)
-    first[ranks] = np.arange(rows)
-    return ranks, first
+    return _rank(key, span, table_limit)
+
+
+def _counted(ranks: Ints, examples: Ints) -> tuple[Ints, int]:
+    return ranks, len(examples)
 
 
 def is_ascending(*columns: Integers) -> bool:
@@ -56,7 +65,7 @@ def compact(values: Integers) -> tuple[Ints, int, int, int]:
     """
     low, high = int(values.min()), int(values.max())
     codes = np.subtract(values, low, dtype=np.int64)
-    if high - low < 1 << 16:
+    if high - low < SPARSE_RANGE:
         return codes, high - low + 1, low, 1
     some = np.concatenate([codes[:64], codes[:: len(codes) // 61 + 1], [high - low]])
     unit = int(np.gcd.reduce(some))
@@ -69,15 +78,16 @@ def compact(values: Integers) -> tuple[Ints, int, int, int]:
     return codes, high - low + 1, low, 1
 
 
-def _rank(key: Ints, span: int, table_limit: int) -> tuple[Ints, int]:
-    if span <= table_limit:
-        seen = np.zeros(span, bool)
-        seen[key] = True
-        if seen.all():
-            return np.ascontiguousarray(key), span
-        present = np.flatnonzero(seen)
+def _rank(key: Ints, span: int, table_limit: int) -> tuple[Ints, Ints]:
+    """As `distinct`, for numbers from 0 up to `span`."""
+    if span > table_limit:
+        found, key = np.unique(key, return_inverse=True)
+        span = len(found)
+    examples: Integers = np.full(span, -1, np.int32 if len(key) < 1 << 31 else np.int64)
+    examples[key] = np.arange(len(key), dtype=examples.dtype)
+    present = np.flatnonzero(examples >= 0)
+    if len(present) < span:
         ranks = np.empty(span, np.int64)
         ranks[present] = np.arange(len(present))
-        return ranks[key], len(present)
-    found, ranks = np.unique(key, return_inverse=True)
-    return ranks, len(found)
+        key, examples = ranks.take(key), examples.take(present)
+    return key, examples.astype(np.int64)

@@ -90,10 +90,13 @@ def _cut_one(
     store.bypass.release(part.name)
     if frame.is_empty():
         return []
+    if max(frame.n_chunks("all")) * _LONG_RUN > frame.height:
+        frame = frame.rechunk()
     block, by_column = frame.drop_in_place("block").to_numpy(), _column_channels(part, catalog)
     found = _in_runs(frame, block, by_column, bool(catalog.samples))
     if found is None:
-        return Packed.of(_arrays(frame), block, catalog.block_starts, by_column)
+        chunks = [columns for _, columns in _chunks(frame)]
+        return Packed.of(chunks, block, catalog.block_starts, by_column)
     size = int(frame.estimated_size())
     if "channel" in frame.columns and found[0][1].row_channel is None:
         found, freed = _sharing_cells(found, known)
@@ -140,10 +143,11 @@ def _in_runs(
     frame: pl.DataFrame, block: Integers, by_column: dict[str, int], samples: bool
 ) -> Pieces | None:
     """Long runs of one block are pieces as they lie. None where the runs are short."""
-    chunks = max((column.chunk_lengths() for column in frame), key=len)
+    chunks = max(frame.n_chunks("all"))
 
     def are_long(changes: Mask) -> bool:
-        return (int(np.count_nonzero(changes)) + len(chunks)) * _LONG_RUN <= frame.height
+        count = int(np.count_nonzero(changes))
+        return not count or (count + chunks) * _LONG_RUN <= frame.height
 
     changes = finer = block[1:] != block[:-1]
     if not are_long(changes):
@@ -152,8 +156,8 @@ def _in_runs(
         channel = frame["channel"].to_numpy()
         finer = changes | (channel[1:] != channel[:-1])
     if are_long(finer) and not samples:
-        return list(_of_one_channel(_spans(frame, block, finer, chunks), by_column))
-    spans = _spans(frame, block, changes, chunks)
+        return list(_of_one_channel(_spans(frame, block, finer), by_column))
+    spans = _spans(frame, block, changes)
     return [(number, _of_any_channels(columns, rows, by_column)) for number, columns, rows in spans]
 
 
@@ -166,14 +170,21 @@ def _of_any_channels(columns: Columns, rows: slice, by_column: dict[str, int]) -
     return Piece(cells, cell, columns["channel"][rows], piece.columns)
 
 
-def _spans(frame: pl.DataFrame, block: Integers, changes: Mask, chunks: list[int]) -> Spans:
-    """Spans end at each change, and with Polars' chunks, so that nothing is copied."""
+def _spans(frame: pl.DataFrame, block: Integers, changes: Mask) -> Spans:
+    """Spans end at each change, and with Polars' chunks."""
     begins = np.flatnonzero(changes) + 1
-    for low, high in pairwise(np.cumsum([0, *filter(None, chunks)]).tolist()):
-        columns = _arrays(frame[low:high])
-        inside = begins[(low < begins) & (begins < high)] - low
-        for start, stop in pairwise([0, *inside.tolist(), high - low]):
+    for low, columns in _chunks(frame):
+        rows = len(columns["series"])
+        inside = begins[(low < begins) & (begins < low + rows)] - low
+        for start, stop in pairwise([0, *inside.tolist(), rows]):
             yield int(block[low + start]), columns, slice(start, stop)
+
+
+def _chunks(frame: pl.DataFrame) -> Iterator[tuple[int, Columns]]:
+    """The first row and the arrays of each of Polars' chunks, so that nothing is copied."""
+    lengths = max((column.chunk_lengths() for column in frame), key=len)
+    for low, high in pairwise(np.cumsum([0, *filter(None, lengths)]).tolist()):
+        yield low, {column.name: column.to_numpy() for column in frame[low:high]}
 
 
 def _of_one_channel(spans: Spans, by_column: dict[str, int]) -> Iterator[tuple[int, Piece]]:
@@ -181,10 +192,6 @@ def _of_one_channel(spans: Spans, by_column: dict[str, int]) -> Iterator[tuple[i
         channel = int(columns["channel"][rows.start]) if "channel" in columns else 0
         channels = {name: own + channel for name, own in by_column.items()}
         yield number, _piece(columns, rows, channels)
-
-
-def _arrays(frame: pl.DataFrame) -> Columns:
-    return {column.name: column.to_numpy() for column in frame}
 
 
 def _piece(columns: Columns, rows: slice, channels: dict[str, int]) -> Piece:

@@ -36,10 +36,11 @@ def _spelled(names: pl.Series) -> pl.Series:
 
 @dataclass(frozen=True)
 class Runs:
-    """With neither `lengths` nor `codes`, there is a value for each row."""
+    """Without `lengths`, there is a value for each row."""
 
     values: pl.Series
     lengths: Integers | None = None
+    """How many rows each value stands for."""
     codes: Integers | None = None
     """Each row's index in `values`, where a few names are shuffled."""
 
@@ -67,19 +68,21 @@ class Runs:
     @staticmethod
     def _coded(names: pl.Series, values: pl.Series) -> "Runs":
         codes = names.to_physical().to_numpy()
+        rows = np.bincount(codes, minlength=len(values))
+        used, narrow = rows > 0, np.min_scalar_type(len(values))
+        if used.all():
+            return Runs(values, rows, codes.astype(narrow))
         # A dictionary also names rows that were not read.
-        used = np.bincount(codes, minlength=len(values)) > 0
-        numbers = (used.cumsum() - 1).astype(np.min_scalar_type(len(values)))
-        return Runs(values.filter(used), codes=numbers.take(codes))
+        return Runs(values.filter(used), rows[used], (used.cumsum() - 1).astype(narrow).take(codes))
 
     @property
     def spells_every_row(self) -> bool:
-        return self.lengths is None and self.codes is None
+        return self.lengths is None
 
     @property
     def size(self) -> int:
         """In bytes."""
-        return frame_bytes(self.values.to_frame()) + size_of(self.codes)
+        return frame_bytes(self.values.to_frame()) + size_of(self.lengths, self.codes)
 
     def by_row(self, by_value: Integers) -> Integers:
         if self.codes is not None:
@@ -89,7 +92,6 @@ class Runs:
     def counts(self) -> pl.DataFrame:
         """Each `name` with a number of `rows`. One that has several runs comes several times."""
         names = self.values.to_frame("name")
-        rows = self.lengths if self.codes is None else np.bincount(self.codes)
-        if rows is None:
+        if self.lengths is None:
             return names.group_by("name").agg(rows=pl.len().cast(pl.Int64))
-        return names.with_columns(rows=rows.astype(np.int64))
+        return names.with_columns(rows=self.lengths.astype(np.int64))

@@ -146,9 +146,9 @@ class Records:
     """Bytes, in memory or in a file, that are read by ranges."""
 
     def __init__(self, store: "Store", parts: list[memoryview]) -> None:
-        self._data: bytes | Spilled
+        self._data: memoryview | Spilled
         if store.reserve(self, sum(map(len, parts))):
-            self._data = b"".join(parts)
+            self._data = np.concatenate(parts).data if parts[1:] else parts[0]
             return
         self._data = store.new_file()
         with spilling(self._data.path), self._data.path.open("wb", _WRITTEN_RECORDS) as file:
@@ -157,8 +157,8 @@ class Records:
 
     def read(self, start: int, stop: int) -> Any:
         """Ranges are mostly read once, and in order."""
-        if isinstance(self._data, bytes):
-            return memoryview(self._data)[start:stop]
+        if isinstance(self._data, memoryview):
+            return self._data[start:stop]
         with open(self._data.path, "rb", buffering=0) as file:
             release_passed(file.fileno(), start, stop, _RELEASED_RECORDS)
             file.seek(start)

@@ -24,3 +24,6 @@ MARKS, PER_STEP = 2 * (SPREADS + 1), 4
 
 WARPED = 32
 """Pairs that are warped at once."""
+
+RECORDS_AT_ONCE = 512
+"""Rows that are packed column by column while they stay in the first-level cache."""
