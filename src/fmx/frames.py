@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from fmx.repeats import RepeatingRows
+from fmx.repeats import Cycle, RepeatingRows
 
 
 def streamed(
@@ -30,7 +30,7 @@ def streamed(
     return register_io_source(source, schema=pl.Schema(schema))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batches:
     """Rows made afresh each time. In a batch, text may be an Enum, and a null column absent.
 
@@ -41,6 +41,8 @@ class Batches:
     schema: Mapping[str, pl.DataType]
     filled: tuple[str, ...]
     """Columns that are never null, which are quicker to write."""
+    cycle: Cycle | None = None
+    """What `collect` found to repeat."""
 
     def lazy(self) -> pl.LazyFrame:
         def conformed(batch: pl.DataFrame) -> pl.DataFrame:
@@ -54,6 +56,7 @@ class Batches:
         rows = RepeatingRows()
         for batch in self.make():
             rows.add(batch)
+        self.cycle = rows.cycle
         return rows.joined() if rows.height else pl.DataFrame(schema=self.schema)
 
 

@@ -1,7 +1,17 @@
 """Hold once the columns that start over, as a long file's keys and truths do for each model."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """All through a table, these columns start over after so many rows."""
+
+    rows: int
+    columns: frozenset[str]
 
 
 class RepeatingRows:
@@ -22,8 +32,23 @@ class RepeatingRows:
         if batch.is_empty():
             return
         self._find_period(batch)
-        # Cycles shorter than a batch would make tiny chunks.
-        repeated = self._repeated(batch) if batch.height <= self._period <= self.height else []
+        if batch.height > self._period:  # Cycles shorter than a batch would make tiny chunks.
+            self._cycles = []
+            return self._hold(batch, [])
+        in_first = max(0, self._period - self.height)
+        if in_first:
+            self._hold(batch.head(in_first), [])
+        self._hold(rest := batch.slice(in_first), self._repeated(rest))
+
+    @property
+    def cycle(self) -> Cycle:
+        return Cycle(self._period, frozenset(own.name for own in self._cycles or ()))
+
+    def joined(self) -> pl.DataFrame:
+        """Each column in the widest type that it came in."""
+        return pl.concat(self._held, how="vertical_relaxed")
+
+    def _hold(self, batch: pl.DataFrame, repeated: list[pl.Series]) -> None:
         columns = batch.to_dict() | {cells.name: cells for cells in repeated}
         start = 0
         # Polars copies a frame whose columns are not all cut at the same rows.
@@ -31,10 +56,6 @@ class RepeatingRows:
             self._held.append(pl.DataFrame([own.slice(start, length) for own in columns.values()]))
             start += length
         self.height += batch.height
-
-    def joined(self) -> pl.DataFrame:
-        """Each column in the widest type that it came in."""
-        return pl.concat(self._held, how="vertical_relaxed")
 
     def _find_period(self, batch: pl.DataFrame) -> None:
         if not self.height:
@@ -54,9 +75,8 @@ class RepeatingRows:
 
 
 def _same(earlier: pl.Series, cells: pl.Series) -> bool:
-    if not earlier.equals(cells):
-        return False
-    if not cells.dtype.is_float():
-        return True
-    # 0.0 equals -0.0.
-    return np.array_equal(np.signbit(earlier.to_numpy()), np.signbit(cells.to_numpy()))
+    if cells.dtype != pl.Float64:
+        return earlier.equals(cells)
+    # By their bits, since 0.0 equals -0.0. There a null is a NaN.
+    same = np.array_equal(earlier.to_numpy().view(np.int64), cells.to_numpy().view(np.int64))
+    return same and (not (earlier.has_nulls() or cells.has_nulls()) or earlier.equals(cells))

@@ -85,7 +85,7 @@ def choose_models(
         if all(value.model for value in values):
             return replace(source, values=values)
         canonical, wanted = source.canonical, pl.col("model").is_in(sorted(chosen))
-        return replace(source, canonical=lambda raw: canonical(raw).filter(wanted))
+        return replace(source, canonical=lambda raw: canonical(raw).filter(wanted), unstacked=None)
 
     return [source for source in map(narrowed, sources) if source.values]
 
@@ -102,7 +102,8 @@ def index(
     """The catalog and the slices that it numbers. Names are tidied only if one needs it."""
 
     def attempt() -> tuple[Catalog, list[Indexed]]:
-        slices = [part for source in reading.forecasts for part in source.slices(size)]
+        sources = [source.unstacked or source for source in reading.forecasts]
+        slices = [part for source in sources for part in source.slices(size)]
         return _index(slices, runner, store, where)
 
     catalog, slices = attempt()

@@ -28,6 +28,7 @@ from fmx.readers.table import (
     shown,
 )
 from fmx.readers.text import Types, first_rows, read_text
+from fmx.repeats import Cycle
 from fmx.wording import listing
 
 _SMALL_FILE = 4 << 20
@@ -99,13 +100,13 @@ def _open_group(group: _Group, models: dict[str, str], keep: Keep, typing: Typin
     files, header = group.files, group.header
     name = shown(files[0]) + f" (or one of {len(files) - 1:,} like it)" * (len(files) > 1)
 
-    def table(frame: pl.LazyFrame) -> Table:
+    def table(frame: pl.LazyFrame, cycle: Cycle | None = None) -> Table:
         folders = [partition_columns(file) for file in files]
         partitions = tuple(key for key in folders[0] if key not in frame.collect_schema())
         columns: dict[str, list] = {key: [folder[key] for folder in folders] for key in partitions}
         columns |= {PATH_MODEL: [models[file] for file in files], FILE: list(map(shown, files))}
         frame = frame.with_columns(_by_file(values).alias(key) for key, values in columns.items())
-        return Table(name, frame, header.separator if header else None, partitions)
+        return Table(name, frame, header.separator if header else None, partitions, cycle)
 
     with reading(name):
         if header:
@@ -113,7 +114,7 @@ def _open_group(group: _Group, models: dict[str, str], keep: Keep, typing: Typin
             if typing and group.size >= _WORTH_TYPING:
                 with suppress(pl.exceptions.PolarsError):  # Reading it all names the cause.
                     types = typing(table(first_rows(files[0], header)))
-            return table(read_text(files, header, keep, group.size, types))
+            return table(*read_text(files, header, keep, group.size, types))
         frame = pl.concat(s.with_columns(pl.lit(n).alias(FILE)) for n, s in enumerate(group.scans))
         if len(files) > 1 or files[0].endswith(PREDICTIONS):
             frame = keep(frame, group.size)

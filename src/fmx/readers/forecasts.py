@@ -14,6 +14,7 @@ from fmx.readers.numbers import MISSING, blank_as_null, first_cells, is_text, nu
 from fmx.readers.recognition import other_columns, time_places
 from fmx.readers.source import CODED, ONLY_SERIES, OTHER, TEST, VALIDATION, Source
 from fmx.readers.table import FILE, HUB_LEVEL, PATH_MODEL, Table
+from fmx.readers.unstacking import unstacked
 from fmx.readers.where import check_filter, row_filter
 
 _SPLITS = {"validation": VALIDATION, "valid": VALIDATION, "val": VALIDATION, "test": TEST}
@@ -47,6 +48,8 @@ def to_sources(
     if where:
         check_filter(lambda: forecasts(table.frame.head(100)), where, table.name)
     source = Source(table.name, table.frame, table.rows, forecasts, values, layout.width)
+    if is_history is None and not where:
+        source.unstacked = unstacked(layout, source)
     if is_history is None or not {"time", "truth"} <= set(keys):
         return source, None
     return source, Source(table.name, table.frame, table.rows, history)

@@ -50,6 +50,8 @@ class Source:
     values: list[Value] = field(default_factory=list)
     """Empty for a source of truths."""
     width: int = 1
+    unstacked: "Source | None" = None
+    """The same forecasts in fewer rows, with a column for each model, and without tags or files."""
 
     @property
     def frame(self) -> pl.LazyFrame:
@@ -65,7 +67,7 @@ class Source:
         def tidy(raw: pl.LazyFrame) -> pl.LazyFrame:
             return canonical(raw).with_columns(names).drop(untidy, strict=False)
 
-        return replace(self, canonical=tidy)
+        return replace(self, canonical=tidy, unstacked=None)
 
     def slices(self, size: int) -> Iterator[Slice]:
         """Cut into parts of about `size` bytes each."""

@@ -11,6 +11,7 @@ import polars as pl
 
 from fmx.errors import InputError
 from fmx.frames import Batches, column
+from fmx.repeats import Cycle
 
 FILE = "__file"
 PATH_MODEL = "__model"
@@ -41,6 +42,8 @@ class Table:
     """Set for text. Its columns are strings, unless `text_types` says otherwise."""
     partitions: tuple[str, ...] = ()
     """The columns that come from `name=value` folders."""
+    cycle: Cycle | None = None
+    """Known only for some tables that are held in memory."""
 
     @cached_property
     def schema(self) -> dict[str, pl.DataType]:

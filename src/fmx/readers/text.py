@@ -5,11 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from fmx.frames import column
+from fmx.frames import Batches, column
 from fmx.readers.header import Header, first_lines
 from fmx.readers.table import FILE, Keep
 from fmx.readers.text_codes import TextCodes, with_codes
 from fmx.readers.text_lines import R_MISSING, check_widths, count_empty_ends
+from fmx.repeats import Cycle
 
 _ROWS_TRIED = 1000
 _CELL_BYTES = {pl.String: 24, pl.Float64: 8, pl.Int16: 2, pl.Enum: 4}
@@ -24,11 +25,12 @@ def first_rows(path: str, header: Header) -> pl.LazyFrame:
 
 def read_text(
     paths: list[str], header: Header, keep: Keep, size: int, types: Types, from_r: bool = False
-) -> pl.LazyFrame:
-    """The rows, with FILE as the file's number. A column is text unless it has one of `types`.
+) -> tuple[pl.LazyFrame, Cycle | None]:
+    """The rows, with FILE as the file's number, and what is known to repeat in them.
 
-    If some cell does not fit its type, all are text, from which the cell can be read or named.
-    Looking out for R's missing numbers slows every cell, so `from_r` is the second try.
+    A column is text unless it has one of `types`. If some cell does not fit its type, all are
+    text, from which the cell can be read or named. Looking out for R's missing numbers slows every
+    cell, so `from_r` is the second try.
     """
     names = header.columns
     numbers = {name: dtype for name, dtype in types.items() if dtype != pl.Enum}
@@ -45,20 +47,21 @@ def read_text(
             check_widths(path, header, quotes_too=True)
         raise
     frame = frame.with_columns(_as_enum(name, coder.texts) for name, coder in coders.items())
+    cycle = rows.cycle if isinstance(rows, Batches) else None
     # Polars pads a short line with nulls, so only a null in the last column can hide one.
     padded = frame.filter(column(names[-1]).is_null()).group_by(FILE).len().sort(FILE).collect()
     if padded.is_empty():
-        return frame
+        return frame, cycle
     for number, nulls in padded.rows():
         if count_empty_ends(paths[number], header, names[-1] in numbers) != nulls:
             check_widths(paths[number], header, quotes_too=False)
     has_cells = pl.any_horizontal(column(name).is_not_null() for name in names[1:])
     is_number = column(names[0]).cast(pl.String).cast(pl.Float64, strict=False).is_not_null()
     if frame.filter(~has_cells, ~is_number).head(1).collect().is_empty():
-        return frame
+        return frame, cycle
     # Without blank lines and footnotes, whose text must not stay among an Enum's categories.
     filled = frame.filter(has_cells | is_number)
-    return keep(filled.with_columns(pl.selectors.enum().cast(pl.String)), size)
+    return keep(filled.with_columns(pl.selectors.enum().cast(pl.String)), size), None
 
 
 def _row_bytes(names: list[str], types: Types) -> int:
