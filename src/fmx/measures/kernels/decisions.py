@@ -4,7 +4,6 @@ import numpy as np
 
 from fmx.arrays import Floats, Ints
 from fmx.measures.kernels.lanes import (
-    gather,
     if_above,
     larger,
     load,
@@ -24,7 +23,7 @@ from fmx.measures.kernels.layout import (
     SPREADS,
     WIDTH,
 )
-from fmx.measures.kernels.trajectories import index_lanes
+from fmx.measures.kernels.trajectories import index_lanes, step_lanes
 
 RISING, FALLING, STEEPEST, FLATTEST = range(PER_STEP)
 
@@ -69,7 +68,7 @@ def kernel(
                 offset, before = offsets[group * most + member], begin
                 peak, trough, peak_time, trough_time = lowest, splat(np.inf), zero, zero
                 for t in range(n):
-                    value = gather(values, offset, index, t * WIDTH)
+                    value = step_lanes(values, offset, index, n, t)
                     peak_time = if_above(value, peak, splat(t), peak_time)
                     trough_time = if_above(trough, value, splat(t), trough_time)
                     peak, trough = larger(value, peak), smaller(value, trough)

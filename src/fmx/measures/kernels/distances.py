@@ -12,7 +12,6 @@ from fmx.measures.kernels.compiling import helper
 from fmx.measures.kernels.lanes import (
     count_above,
     differing_digits,
-    gather,
     highest,
     if_above,
     larger,
@@ -41,7 +40,7 @@ from fmx.measures.kernels.layout import (
     UNIT,
     WIDTH,
 )
-from fmx.measures.kernels.trajectories import index_lanes
+from fmx.measures.kernels.trajectories import index_lanes, step_lanes
 
 MAGNITUDE, INCREMENT, VOLATILITY, DIRECTION, SHAPE, SPECTRAL, TIMING = range(COUNT)
 SIGNS_PER_ROW = 26  # As base-4 digits, in the 52 bits of a float.
@@ -85,11 +84,11 @@ def kernel(
             index_lanes(cells, n, first, end, index)
             inverse, live = splat(1.0) / take(scale, first, end), ones(end - first)
             for t in range(n):
-                store(scratch, t, gather(truth, 0, index, t * WIDTH) if errors else splat(0.0))
+                store(scratch, t, step_lanes(truth, 0, index, n, t) if errors else splat(0.0))
             for member in range(sizes[group]):
                 at = member * pitch
                 for t in range(n):
-                    value = gather(values, offsets[group * most + member], index, t * WIDTH)
+                    value = step_lanes(values, offsets[group * most + member], index, n, t)
                     store(features, at + t, (value - load(scratch, t)) * inverse)
                 _prepare(features, at, n, lags, take(zeta, first, end), waves)
 

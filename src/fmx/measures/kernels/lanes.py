@@ -115,6 +115,15 @@ def gather(builder: Any, data: Any, offset: Any, index: Any, first: Any) -> Any:
     return _pack(builder, [builder.load(builder.gep(start, [cell])) for cell in cells])
 
 
+@_operation(types.void)
+def prefetch(builder: Any, data: Any, at: Any) -> None:
+    """Have data[at] brought into the cache. It may lie outside the array."""
+    place = builder.gep(data, [at])
+    kind = ir.FunctionType(ir.VoidType(), [place.type, _INT32, _INT32, _INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [place, _INT32(0), _INT32(3), _INT32(1)])  # To read, and to keep near.
+
+
 @_operation(LANES)
 def take(builder: Any, data: Any, first: Any, end: Any) -> Any:
     """Lane i is data[first + i], or the last before `end`."""

@@ -24,12 +24,14 @@ _LOCK = threading.Lock()
 
 def run(name: str, *arguments: Any) -> None:
     """Call `kernels.NAME.kernel`, without the GIL. Arrays arrive there as bare pointers."""
-    arrays = [isinstance(argument, np.ndarray) for argument in arguments]
-    kinds = tuple(a.dtype if is_array else None for a, is_array in zip(arguments, arrays))
-    assert all(a.flags.c_contiguous for a, is_array in zip(arguments, arrays) if is_array)
+    kinds, values = [], []
+    for argument in arguments:
+        is_array = isinstance(argument, np.ndarray)
+        assert not is_array or argument.flags.c_contiguous
+        kinds.append(argument.dtype if is_array else None)
+        values.append(argument.ctypes.data if is_array else int(argument))
     with _LOCK:
-        function, _ = _load(name, kinds)
-    values = (a.ctypes.data if is_array else int(a) for a, is_array in zip(arguments, arrays))
+        function, _ = _load(name, tuple(kinds))
     # Numba's convention: places for a result and an exception come first, and a status is returned.
     places = (ctypes.byref(ctypes.c_void_p()) for _ in range(2))
     if function(*places, *values) not in _SUCCESS:

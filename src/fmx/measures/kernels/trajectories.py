@@ -1,7 +1,10 @@
 """Put trajectories on lanes."""
 
-from fmx.arrays import Ints
+from typing import Any
+
+from fmx.arrays import Floats, Ints
 from fmx.measures.kernels.compiling import helper
+from fmx.measures.kernels.lanes import gather, prefetch
 from fmx.measures.kernels.layout import WIDTH
 
 
@@ -12,3 +15,10 @@ def index_lanes(cells: Ints, n: int, first: int, end: int, index: Ints) -> None:
         start = (first + lane if first + lane < end else end - 1) * n
         for t in range(n):
             index[t * WIDTH + lane] = cells[start + t]
+
+
+@helper
+def step_lanes(values: Floats, offset: int, index: Ints, n: int, t: int) -> Any:
+    """Step t of the indexed trajectories. Those after the next are asked for meanwhile."""
+    prefetch(values, offset + index[t * WIDTH + t % WIDTH] + 2 * n * WIDTH)
+    return gather(values, offset, index, t * WIDTH)
