@@ -99,6 +99,7 @@ def check_answers(archive: Path, options: dict, printed: str) -> None:
 def compare(name: str, folder: Path, jobs: list[str], repeats: int) -> None:
     archive, options, flags = inputs(name, folder)
     written = folder / "fmx_smoothed.parquet"
+    timed("-m", "fmx", "inspect", archive, *flags)  # Compiles the kernels that read this shape.
     for job in jobs:
         layout = "nixtla" if name == "wide" else "long"
         output = ["-o", written, "--layout", layout] if job == "ensemble" else []

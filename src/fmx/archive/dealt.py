@@ -58,7 +58,7 @@ class Packed:
         narrowed = [(series, _width(np.diff(firsts).max()), 0, 1), *map(_narrowed, others)]
         columns, widths, lows, units = zip(*narrowed)
         ends, size = np.cumsum([0, *map(len, series)]), sum(widths)
-        assert ends[-1] == len(block)
+        assert ends[-1] == len(block) and all(len({a.dtype for a in own}) == 1 for own in columns)
         data, bounds = np.empty(len(block) * size, np.uint8), np.zeros(len(firsts) + 1, np.int64)
         run(
             "packing",
