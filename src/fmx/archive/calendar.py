@@ -13,7 +13,7 @@ from fmx.archive.implied_steps import steps_without_targets
 from fmx.archive.steps import DAYS, Step, Steps
 from fmx.archive.timeline import BlockSeries, DraftDates, Windows
 from fmx.arrays import Floats, Ints
-from fmx.readers.clock import Clock
+from fmx.readers.clock import Clock, instants
 
 
 @dataclass
@@ -44,25 +44,24 @@ class Calendar:
     """If not, a cell's origin is only a label for its window."""
 
     def place(self, cells: CellRows, truths: CellRows) -> Placed:
-        targets, cells = cells.time, cells.with_instants()  # Days merge faster than instants.
         assert cells.origin is not None
-        block, series = BlockSeries(self.names, self.clock), self._numbered(cells)
-        windows = Windows.of(series, cells.origin)
+        block = BlockSeries(self.names, self.clock)
+        windows = Windows.of(cells.series, cells.origin, self.first_series)
         horizon = None if cells.horizon is None else cells.horizon.astype(np.int64, copy=False)
-        steps, time = None, cells.time
-        if time is None:
+        steps, targets = None, cells.time  # As encoded, since days merge faster than instants.
+        if targets is None:
             truths = truths.with_instants()
             assert horizon is not None and truths.time is not None
             given = (self._numbered(truths), truths.time)
             steps = steps_without_targets(
                 block, windows, horizon, _truths_of(cells), given, self.step
             )
-            time = targets = steps.advance(series, cells.origin, horizon)
+            targets = steps.advance(self._numbered(cells), instants(cells.origin), horizon)
 
         own = CellRows(cells.series, time=targets, truth=cells.truth)
         dates, date, rounded = self._merge_dates(block, own, truths)
 
-        first_target = time[windows.first]
+        first_target = instants(targets[windows.first])
         steps = ticks = steps or self._steps_of_dates(block, dates, windows, first_target)
         anchor = _set_ticks(dates, ticks)
         if cells.time is None and len(crowded := dates.series[dates.crowded()]):
@@ -91,7 +90,7 @@ class Calendar:
             holidays = close_holidays(dates, date, steps, windows, origin_tick)
         if horizon is None:
             horizon = dates.tick[date] - np.repeat(origin_tick, windows.sizes)
-            checks.horizons_are_near(block, windows, origin, horizon, time)
+            checks.horizons_are_near(block, windows, origin, horizon, instants(targets))
         return Placed(
             window_start=windows.first,
             window_series=windows.series,

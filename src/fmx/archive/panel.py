@@ -128,7 +128,7 @@ class Panel:
 
     @cached_property
     def known(self) -> Mask:
-        return ~np.isnan(self.truth)
+        return ~np.isnan(self.truth) if np.isnan(self.dates.truth).any() else self.grid.date >= 0
 
     @cached_property
     def _masks(self) -> Masks:

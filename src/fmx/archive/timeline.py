@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from fmx.archive.dates import TICK_SPAN, Dates
-from fmx.archive.keys import distinct
+from fmx.archive.keys import Integers, distinct
 from fmx.archive.steps import Step, Steps, infer_steps
 from fmx.arrays import Floats, Ints, run_starts
-from fmx.readers.clock import Clock
+from fmx.readers.clock import Clock, instants
 
 
 @dataclass
@@ -52,11 +52,13 @@ class Windows:
     origin: Ints
 
     @staticmethod
-    def of(series: Ints, origin: Ints) -> "Windows":
+    def of(series: Integers, origin: Integers, first_series: int) -> "Windows":
+        """From the cells' series among all, and their origins as `Clock.encode` gives them."""
         begins = np.ones(len(series), bool)
         begins[1:] = (series[1:] != series[:-1]) | (origin[1:] != origin[:-1])
         first = np.flatnonzero(begins)
-        return Windows(first, np.diff(first, append=len(series)), series[first], origin[first])
+        owner = np.subtract(series[first], first_series, dtype=np.int64)
+        return Windows(first, np.diff(first, append=len(series)), owner, instants(origin[first]))
 
     @property
     def last(self) -> Ints:
@@ -78,7 +80,21 @@ class BlockSeries:
 
     def steps(self, series: Ints, times: Ints, pinned: Step | None = None) -> Steps:
         """From times that are sorted and distinct."""
-        return infer_steps(series, times, len(self), self.clock, pinned)
+        each = len(times) // len(self)
+        if not (each and self._share_times(series, times, each)):
+            return infer_steps(series, times, len(self), self.clock, pinned)
+        first = infer_steps(series[:each], times[:each], 1, self.clock, pinned)
+        parts = first.unit, first.length, first.noon
+        return Steps(self.clock, *(own.repeat(len(self)) for own in parts))
+
+    def _share_times(self, series: Ints, times: Ints, each: int) -> bool:
+        """Whether every series has the first one's, as is usual. That one then stands for all."""
+        numbers = np.arange(len(self))
+        return (
+            np.array_equal(series[::each], numbers)
+            and np.array_equal(series[each - 1 :: each], numbers)
+            and bool((times.reshape(-1, each) == times[:each]).all())
+        )
 
     def steps_of_any(self, series: Ints, times: Ints) -> Steps:
         """From times in any order."""

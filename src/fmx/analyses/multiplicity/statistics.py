@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -68,10 +68,11 @@ def _gap_part(found: Disagreement, horizons: Ints | None, tally: Tally) -> _Part
 
 
 def _temporal_parts(found: Disagreement, kind: str) -> Iterator[_Part]:
+    """The pass is made at once, so that any thread may go through its parts."""
     section, wanted = _TEMPORAL + TRAJECTORIES.index(kind), np.isin(DISTANCES, found.distances)
-    for tally in found.tallies(kind):
-        chosen = replace(tally, n=tally.n * wanted)
-        yield _Part(section, chosen, found.thresholds[tally.groups], np.arange(len(DISTANCES)))
+    chosen = (replace(tally, n=tally.n * wanted) for tally in found.tallies(kind))
+    labels = np.arange(len(DISTANCES))
+    return (_Part(section, tally, found.thresholds[tally.groups], labels) for tally in chosen)
 
 
 def statistics(found: Disagreement, kinds: list[str]) -> Iterator[pl.DataFrame]:
@@ -110,15 +111,21 @@ def typical_statistics(found: Disagreement, kinds: list[str]) -> pl.DataFrame:
     The pointwise level comes first, with no trajectory. Levels without a case are left out.
     """
     pointwise = (_gap_part(found, None, tally) for tally in found.pointwise())
-    rows = []
-    for kind in (None, *kinds):
-        figures = (_Part.range, _Part.diameter, *[_Part.ambiguity] * (not kind))
-        parts = _temporal_parts(found, kind) if kind else pointwise
-        own = [(p.tally.groups, [f(p).T for f in figures]) for p in parts if p.tally.n.any()]
-        if not own:
-            continue
-        groups, values = (np.concatenate(arrays, -1) for arrays in zip(*own))
-        medians = {f.__name__: found.typical(groups, v) for f, v in zip(figures, values)}
-        labels = {"trajectory": kind, "distance": DISTANCES if kind else ["gap"]}
-        rows.append(pl.DataFrame(labels | medians, schema_overrides={"trajectory": pl.String}))
-    return pl.concat([pl.DataFrame(schema=_TYPICAL), *rows], how="diagonal")
+    levels = (
+        (kind, _temporal_parts(found, kind) if kind else pointwise) for kind in (None, *kinds)
+    )
+    # Each level's medians are found during the next one's pass.
+    rows = found.study.archive.runner.map(partial(_medians, found), levels, "", 0, here=True)
+    return pl.concat([pl.DataFrame(schema=_TYPICAL), *chain.from_iterable(rows)], how="diagonal")
+
+
+def _medians(found: Disagreement, level: tuple[str | None, Iterator[_Part]]) -> list[pl.DataFrame]:
+    kind, parts = level
+    figures = (_Part.range, _Part.diameter, *[_Part.ambiguity] * (not kind))
+    own = [(p.tally.groups, *(f(p).T for f in figures)) for p in parts if p.tally.n.any()]
+    if not own:
+        return []
+    groups, *values = (np.concatenate(arrays, -1) for arrays in zip(*own))
+    medians = {f.__name__: found.typical(groups, v) for f, v in zip(figures, values)}
+    labels = {"trajectory": kind, "distance": DISTANCES if kind else ["gap"]}
+    return [pl.DataFrame(labels | medians, schema_overrides={"trajectory": pl.String})]
