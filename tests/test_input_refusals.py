@@ -108,3 +108,12 @@ def test_exact_repeats_are_dropped_with_a_note():
     doubled = pl.concat([forecasts(), forecasts()[:3]])
     assert_reads(doubled)
     assert fmx.load(doubled).notes == ["Dropped 3 exact repeats of a forecast."]
+
+
+def test_two_splits_of_a_cell_and_a_file_without_any(tmp_path):
+    one, other = (forecasts().filter(model=name) for name in ("naive", "ETS-damped"))
+    save(tmp_path / "a.csv", one.with_columns(split=pl.lit("test")))
+    save(tmp_path / "b.csv", other)
+    refused(tmp_path, "two different splits", "every file a split column.")
+    save(tmp_path / "b.csv", other.with_columns(split=pl.lit("val")))
+    refused(tmp_path, "two different splits", "Give each cell one split.")

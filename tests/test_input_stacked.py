@@ -46,9 +46,10 @@ def test_each_model_keeps_its_own_forecasts(tmp_path, models):
     assert_reads(path, rows)
 
 
-def test_a_file_for_each_model(tmp_path):
+@pytest.mark.parametrize("name", ["{}.csv", "model={}/part.csv"])
+def test_a_file_for_each_model(tmp_path, name):
     for (model,), rows in stacked().group_by("model"):
-        save(tmp_path / f"{model}.csv", rows.drop("model"))
+        save(tmp_path / name.format(model), rows.drop("model"))
     assert is_unstacked(tmp_path)
     assert_reads(tmp_path, stacked())
 

@@ -55,6 +55,14 @@ def test_coded_names_are_tidied_chosen_and_compared_as_text(tmp_path):
     assert_reads(path, forecasts().filter(series="06"), where="series < 'A' OR series = 'absent'")
 
 
+@pytest.mark.parametrize("key", ["model", "series", "origin", "time", "horizon"])
+def test_a_key_that_only_the_folders_have(tmp_path, key):
+    for (value,), rows in forecasts().group_by(key):
+        save(tmp_path / f"{key}={value}" / "part.csv", rows.drop(key))
+    assert stored(tmp_path)["forecast"] == pl.Float64
+    assert_reads(tmp_path)
+
+
 def test_a_late_bad_cell_is_named(tmp_path):
     refused(saved(tmp_path, with_last_truth(",12x")), "column 'truth' has '12x'")
 

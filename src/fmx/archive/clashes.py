@@ -48,7 +48,8 @@ def _way_out(kind: str, differing: list[str], keys: set[str]) -> str:
             f" {options}, or choose one value with --where."
         )
     if kind == "split":
-        return "Give each cell one split."
+        lacking = ", and every file a split column" * ("split" not in keys)
+        return f"Give each cell one split{lacking}."
     if kind == "truth":
         way = "Correct one, or name a missed series column with --column series=NAME[,NAME]."
         return way + " If targets were counted with the wrong step, pass --step." * (

@@ -21,7 +21,7 @@ def text_types(pins: Roles, first_rows: Table) -> Types:
     if first_rows.separator != ";":  # There, only the spellings tell what a point means.
         reals = [*roles.get("truth", []), *roles.get("quantile", []), *layout.forecast_columns]
         numbers |= dict.fromkeys(reals, pl.Float64)
-    cells = first_rows.collect(first_rows.frame)
+    cells = first_rows.collect(first_rows.frame.drop(first_rows.partitions))
 
     def is_plain(name: str, dtype: type[pl.DataType]) -> bool:
         filled = cells[name].filter(cells[name] != R_MISSING)
@@ -30,4 +30,5 @@ def text_types(pins: Roles, first_rows: Table) -> Types:
     types = {name: own for name, own in numbers.items() if name in cells and is_plain(name, own)}
     names = [name for role in ("series", "model") for name in roles.get(role, [])]
     coded = [name for name in names if name in cells and 2 * cells[name].n_unique() <= len(cells)]
-    return types | dict.fromkeys([*coded, *(name for _, name in time_places(layout))], pl.Enum)
+    times = [name for _, name in time_places(layout) if name in cells]
+    return types | dict.fromkeys([*coded, *times], pl.Enum)
