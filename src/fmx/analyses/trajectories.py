@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fmx.archive import limits
 from fmx.archive.catalog import BLOCK_VALUES
@@ -159,7 +160,7 @@ def paths(panel: Panel, usable: Mask, kind: str) -> Iterator[Ints]:
 def _revision_paths(panel: Panel, usable: Mask) -> Iterator[Ints]:
     by_target, ends, lengths = revised_targets(panel)
     for length in np.flatnonzero(np.bincount(lengths)):
-        cells = by_target[ends[lengths == length, None] + np.arange(-length, 0)]
+        cells = sliding_window_view(by_target, length)[ends[lengths == length] - length]
         yield cells if usable.all() else cells[usable.ravel()[cells].all(1)]
 
 

@@ -150,7 +150,8 @@ def _set_ticks(dates: DraftDates, steps: Steps) -> Ints:
     """Put each date on its nearest step, and return each series' first coordinate."""
     coordinate = steps.coordinates(dates.series, dates.time)
     anchor = coordinate[dates.bounds[:-1]]
-    dates.tick = coordinate - np.repeat(anchor, np.diff(dates.bounds))
+    dates.tick = np.repeat(-anchor, np.diff(dates.bounds))
+    dates.tick += coordinate
     if (steps.length != 1).any():
         length = steps.length[dates.series]
         dates.tick = (dates.tick + length // 2) // length

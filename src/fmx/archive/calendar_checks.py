@@ -60,12 +60,13 @@ def regular(block: BlockSeries, dates: DraftDates, steps: Steps, one_step_leads:
 
     `one_step_leads` has the series of each window that starts one step after its origin.
     """
-    bounds = dates.bounds
+    bounds, gaps = dates.bounds, np.diff(dates.bounds) - 1
+    if (dates.tick[bounds[1:] - 1] == gaps).all():  # Every step has its date.
+        return
     gap = np.diff(dates.tick, append=0)
     gap[bounds[1:] - 1] = -1
     single = np.add.reduceat(gap == 1, bounds[:-1], dtype=np.int64)
     single += np.bincount(one_step_leads, minlength=len(block))
-    gaps = np.diff(bounds) - 1
     for series in np.flatnonzero((10 * single < gaps) & (gaps >= 4))[:1]:
         row = bounds[series] + gap[bounds[series] : bounds[series + 1] - 1].argmin()
         raise InputError(
