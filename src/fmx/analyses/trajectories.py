@@ -159,7 +159,7 @@ def paths(panel: Panel, usable: Mask, kind: str) -> Iterator[Ints]:
 
 def _revision_paths(panel: Panel, usable: Mask) -> Iterator[Ints]:
     by_target, ends, lengths = revised_targets(panel)
-    for length in np.flatnonzero(np.bincount(lengths)):
+    for length in np.flatnonzero(np.bincount(lengths)).tolist():
         cells = sliding_window_view(by_target, length)[ends[lengths == length] - length]
         yield cells if usable.all() else cells[usable.ravel()[cells].all(1)]
 
