@@ -11,6 +11,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 T = TypeVar("T")
+Integer = TypeVar("Integer", bound=np.integer)
 Count = TypeVar("Count", int, Ints)
 
 
@@ -38,6 +39,14 @@ def run_starts(keys: NDArray[np.integer]) -> Ints:
     begins = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=begins[1:])
     return np.flatnonzero(begins)
+
+
+def repeated(values: NDArray[Integer], copies: int, stride: int = 0) -> NDArray[Integer]:
+    """So many copies along the first axis, each `stride` above the one before."""
+    if copies == 1:
+        return values
+    shifts = np.arange(copies, dtype=values.dtype) * stride
+    return np.add.outer(shifts, values).reshape(-1, *values.shape[1:])
 
 
 def batches(items: Sequence[T], sizes: Sequence[int], most: int) -> list[list[T]]:

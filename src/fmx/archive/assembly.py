@@ -18,7 +18,7 @@ from fmx.archive.keys import distinct, starts
 from fmx.archive.pieces import HeldPiece, Piece, collect
 from fmx.archive.steps import Step, Steps, spell_step
 from fmx.archive.store import Held, Store
-from fmx.arrays import Ints, batches
+from fmx.arrays import Ints, batches, repeated
 from fmx.errors import InputError
 from fmx.readers.clock import DAY, Clock
 
@@ -74,7 +74,7 @@ class Assembler:
             "origins": grid.date.shape[1],
             "horizons": grid.horizons,
             "timed": self.clock.dtype == pl.Datetime
-            and any((t // DAY * DAY != t).any() for t in (placed.dates.time, placed.origin)),
+            and any((t // DAY * DAY != t).any() for t in (placed.dates.own_time, placed.origin)),
             "split": cells.split is not None and bool(cells.split.any()),
         }
         everyone = (grid.forecasters == len(self.catalog.models)) | (grid.forecasters == 0)
@@ -82,7 +82,7 @@ class Assembler:
             **vars(contents),
             series=series,
             grid=self.store.hold(grid, size_of(*vars(grid).values(), *vars(grid.dates).values())),
-            steps=_spelled(placed.steps),
+            steps=_spelled(placed.steps) * placed.dates.copies,
             complete=bool(everyone.all()),
             counts=counts,
         )
@@ -143,19 +143,30 @@ def _lay_out(placed: Placed, cells: CellRows, names: pl.Series) -> tuple[Grid, I
             " Check the origin and horizon columns, or narrow the archive with --where."
         )
     slot = owner * shape[1] + row
-    sizes = np.diff(placed.window_start, append=len(cells))
+    sizes = np.diff(placed.window_start, append=len(column))
     position = np.repeat(slot[window] * shape[2], sizes) + column
 
     def spread(values: Any, where: Ints, padded: Any) -> Any:
         padded.ravel()[where] = values
         return padded
 
+    copies = placed.dates.copies
+    own = (len(names) // copies, *shape[1:])
+    origin, origin_tick = (
+        repeated(spread(values[first], slot, np.zeros(own[:2], np.int64)), copies)
+        for values in (placed.origin, placed.origin_tick)
+    )
+    own_date = spread(placed.date, position, np.full(own, -1, np.int32))
+    date = repeated(own_date, copies, len(placed.dates.own_key))
+    if copies > 1:
+        date[:, own_date[0] < 0] = -1
+    position = repeated(position, copies, own_date.size)
     split = None if cells.split is None else spread(cells.split, position, np.zeros(shape, np.int8))
     grid = Grid(
-        origin=spread(placed.origin[first], slot, np.zeros(shape[:2], np.int64)),
-        origin_tick=spread(placed.origin_tick[first], slot, np.zeros(shape[:2], np.int64)),
+        origin=origin,
+        origin_tick=origin_tick,
         horizons=placed.horizon[examples],
-        date=spread(placed.date, position, np.full(shape, -1, np.int32)),
+        date=date,
         dates=placed.dates,
         forecasters=np.zeros(shape, np.int16),
         split=split,

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from fmx.archive import calendar_checks as checks
+from fmx.archive.alike import agreed_truths, first_of_alike
 from fmx.archive.calendar_gaps import close_holidays, fold_leads
 from fmx.archive.cell_rows import CellRows
 from fmx.archive.dates import Dates
@@ -18,7 +19,10 @@ from fmx.readers.clock import Clock, instants
 
 @dataclass
 class Placed:
-    """Cells in sorted order. A window is the cells of one series and origin."""
+    """Cells in sorted order. A window is the cells of one series and origin.
+
+    Where series are alike, windows, cells and steps are the first one's: see `Dates.copies`.
+    """
 
     window_start: Ints
     window_series: Ints
@@ -44,6 +48,30 @@ class Calendar:
     """If not, a cell's origin is only a label for its window."""
 
     def place(self, cells: CellRows, truths: CellRows) -> Placed:
+        return self._place_first(cells, truths) or self._place_each(cells, truths)
+
+    def _place_first(self, cells: CellRows, truths: CellRows) -> Placed | None:
+        """Where all series have the same cells and dates, as is usual, only truths differ."""
+        series = len(self.names)
+        if series == 1 or cells.time is None:  # Without targets, all series' truths imply a step.
+            return None
+        own, given = first_of_alike(cells, series), first_of_alike(truths, series)
+        if own is None or given is None:
+            return None
+        placed = replace(self, names=self.names[:1])._place_each(own, given)
+        assert given.time is not None and truths.truth is not None
+        times = placed.dates.time
+        dated = times.searchsorted(instants(given.time))
+        truth = agreed_truths((series, len(times)), cells.truth, placed.date, truths.truth, dated)
+        if truth is None:
+            return None
+        dates = replace(
+            placed.dates, bounds=np.arange(series + 1) * len(times), truth=truth.ravel()
+        )
+        holidays = placed.holidays * series
+        return replace(placed, dates=dates, holidays=holidays, matched_truths=len(truths))
+
+    def _place_each(self, cells: CellRows, truths: CellRows) -> Placed:
         assert cells.origin is not None
         block = BlockSeries(self.names, self.clock)
         windows = Windows.of(cells.series, cells.origin, self.first_series)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fmx.arrays import Floats, Ints
+from fmx.arrays import Floats, Ints, repeated
 
 TICK_SPAN = 1 << 40
 """More ticks than any series has, so that series x TICK_SPAN + tick sorts by series, then time."""
@@ -16,33 +16,55 @@ class Dates:
 
     bounds: Ints
     """Where each series' dates begin, and then their number."""
-    key: Ints
+    own_key: Ints
     """series x TICK_SPAN + the steps since its first date. Holidays are not steps."""
-    time: Ints
+    own_time: Ints
+    """Both are of all series, or of the first alone where the others are alike."""
     truth: Floats
 
     @property
+    def copies(self) -> int:
+        """How many series the first stands for, or 1."""
+        return len(self.truth) // len(self.own_key)
+
+    @property
+    def key(self) -> Ints:
+        return repeated(self.own_key, self.copies, TICK_SPAN)
+
+    @property
+    def time(self) -> Ints:
+        return repeated(self.own_time, self.copies)
+
+    @property
     def series(self) -> Ints:
-        return self.key // TICK_SPAN
+        return np.arange(len(self.bounds) - 1).repeat(np.diff(self.bounds))
 
     def earlier(self, index: Ints, steps: int) -> Floats:
         """The truths exactly so many steps before these dates; NaN where there is none."""
-        wanted, found = self.key[index] - steps, np.maximum(index - steps, 0)
-        truths, elsewhere = self.truth[found], np.flatnonzero(self.key[found] != wanted)
-        truths[elsewhere] = np.nan
-        after_gap = elsewhere[wanted[elsewhere] % TICK_SPAN < TICK_SPAN // 2]
-        found = np.searchsorted(self.key, wanted[after_gap])
-        truths[after_gap] = np.where(
-            self.key[found] == wanted[after_gap], self.truth[found], np.nan
-        )
-        return truths
+        first = index // len(self.own_key) * len(self.own_key)
+        found = self._before(index - first, steps)
+        return np.where(found < 0, np.nan, self.truth.take(first + found))
 
     def changes(self, steps: int) -> Floats:
         """Each truth's distance from the one so many steps before."""
-        change = np.full(len(self.key), np.nan)
+        key, truth = self.own_key, self.truth.reshape(self.copies, -1)
+        change = np.empty(len(self.truth))
         np.subtract(self.truth[:-steps], self.truth[steps:], out=change[steps:])
-        uneven = np.ones(len(change), bool)  # Where so many steps back is not so many dates back.
-        uneven[steps:] = self.key[steps:] - self.key[:-steps] != steps
+        uneven = np.ones(len(key), bool)  # Where so many steps back is not so many dates back.
+        uneven[steps:] = key[steps:] - key[:-steps] != steps
         rows = np.flatnonzero(uneven)
-        change[rows] = self.earlier(rows, steps) - self.truth[rows]
+        found = self._before(rows, steps)
+        before = np.where(found < 0, np.nan, truth.take(found, 1))
+        change.reshape(truth.shape)[:, rows] = before - truth.take(rows, 1)
         return np.abs(change, out=change)
+
+    def _before(self, rows: Ints, steps: int) -> Ints:
+        """The places in `own_key` exactly so many steps before these; -1 where there is none."""
+        key = self.own_key
+        wanted, found = key[rows] - steps, np.maximum(rows - steps, 0)
+        elsewhere = np.flatnonzero(key[found] != wanted)
+        found[elsewhere] = -1
+        after_gap = elsewhere[wanted[elsewhere] % TICK_SPAN < TICK_SPAN // 2]
+        places = np.searchsorted(key, wanted[after_gap])
+        found[after_gap] = np.where(key[places] == wanted[after_gap], places, -1)
+        return found

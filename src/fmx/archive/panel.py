@@ -117,9 +117,11 @@ class Panel:
 
     @cached_property
     def truth(self) -> Floats:
-        truth = self.dates.truth.take(self.grid.date)
-        truth[self.grid.date < 0] = np.nan
-        return truth
+        copies = self.dates.copies
+        date = self.grid.date.reshape(copies, -1)[0]
+        truth = self.dates.truth.reshape(copies, -1).take(date, 1)
+        truth[:, np.flatnonzero(date < 0)] = np.nan
+        return truth.reshape(self.shape)
 
     @cached_property
     def time(self) -> Ints:
