@@ -110,13 +110,15 @@ def typical_statistics(found: Disagreement, kinds: list[str]) -> pl.DataFrame:
 
     The pointwise level comes first, with no trajectory. Levels without a case are left out.
     """
-    pointwise = (_gap_part(found, None, tally) for tally in found.pointwise())
-    levels = (
-        (kind, _temporal_parts(found, kind) if kind else pointwise) for kind in (None, *kinds)
-    )
-    # Each level's medians are found during the next one's pass.
-    rows = found.study.archive.runner.map(partial(_medians, found), levels, "", 0, here=True)
-    return pl.concat([pl.DataFrame(schema=_TYPICAL), *chain.from_iterable(rows)], how="diagonal")
+
+    def levels() -> Iterator[tuple[str | None, Iterator[_Part]]]:
+        yield from ((kind, _temporal_parts(found, kind)) for kind in kinds)
+        yield None, (_gap_part(found, None, tally) for tally in found.pointwise())
+
+    # Each level's medians are found during the next one's pass, so the quickest go last.
+    runner = found.study.archive.runner
+    *temporal, pointwise = runner.map(partial(_medians, found), levels(), "", 0, here=True)
+    return pl.concat([pl.DataFrame(schema=_TYPICAL), *chain(pointwise, *temporal)], how="diagonal")
 
 
 def _medians(found: Disagreement, level: tuple[str | None, Iterator[_Part]]) -> list[pl.DataFrame]:
