@@ -151,7 +151,7 @@ def _lay_out(placed: Placed, cells: CellRows, names: pl.Series) -> tuple[Grid, I
         return padded
 
     copies = placed.dates.copies
-    own = (len(names) // copies, *shape[1:])
+    own = (len(names) // copies, *shape[1:])  # What was placed: all series, or the first for all.
     origin, origin_tick = (
         repeated(spread(values[first], slot, np.zeros(own[:2], np.int64)), copies)
         for values in (placed.origin, placed.origin_tick)

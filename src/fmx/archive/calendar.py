@@ -60,7 +60,7 @@ class Calendar:
             return None
         placed = replace(self, names=self.names[:1])._place_each(own, given)
         assert given.time is not None and truths.truth is not None
-        times = placed.dates.time
+        times = placed.dates.own_time
         dated = times.searchsorted(instants(given.time))
         truth = agreed_truths((series, len(times)), cells.truth, placed.date, truths.truth, dated)
         if truth is None:

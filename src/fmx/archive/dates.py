@@ -1,9 +1,11 @@
 """A block's dates and their truths."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from fmx.archive.keys import Integers
 from fmx.arrays import Floats, Ints, repeated
 
 TICK_SPAN = 1 << 40
@@ -32,16 +34,15 @@ class Dates:
         return repeated(self.own_key, self.copies, TICK_SPAN)
 
     @property
-    def time(self) -> Ints:
-        return repeated(self.own_time, self.copies)
-
-    @property
     def series(self) -> Ints:
         return np.arange(len(self.bounds) - 1).repeat(np.diff(self.bounds))
 
+    def times(self, index: Integers) -> Ints:
+        return self.own_time.take(index - self._first_of_copy(index))
+
     def earlier(self, index: Ints, steps: int) -> Floats:
         """The truths exactly so many steps before these dates; NaN where there is none."""
-        first = index // len(self.own_key) * len(self.own_key)
+        first = self._first_of_copy(index)
         found = self._before(index - first, steps)
         return np.where(found < 0, np.nan, self.truth.take(first + found))
 
@@ -57,6 +58,9 @@ class Dates:
         before = np.where(found < 0, np.nan, truth.take(found, 1))
         change.reshape(truth.shape)[:, rows] = before - truth.take(rows, 1)
         return np.abs(change, out=change)
+
+    def _first_of_copy(self, index: Integers) -> Any:
+        return 0 if self.copies == 1 else index // len(self.own_key) * len(self.own_key)
 
     def _before(self, rows: Ints, steps: int) -> Ints:
         """The places in `own_key` exactly so many steps before these; -1 where there is none."""

@@ -48,7 +48,7 @@ class Rows:
         rows = ~np.isnan(dates.truth)
         rows[panel.grid.date[panel.grid.forecasters > 0]] = False
         series = _coded(self.series[panel.series]).gather(dates.series[rows])
-        time = self.clock.decode(dates.time[rows])
+        time = self.clock.decode(dates.times(np.flatnonzero(rows)))
         return pl.DataFrame({"series": series, "time": time, "truth": dates.truth[rows]})
 
     def cells(self, panel: Panel, flat: Ints) -> pl.DataFrame:
@@ -59,7 +59,7 @@ class Rows:
             "series": _coded(self.series[panel.series]).gather(window // panel.shape[1]),
             "origin": self.clock.decode(grid.origin.ravel()[window]),
             "horizon": grid.horizons.astype(np.int32)[flat - window * panel.shape[2]],
-            "time": self.clock.decode(grid.dates.time[date]),
+            "time": self.clock.decode(grid.dates.times(date)),
             "truth": pl.Series(grid.dates.truth[date], nan_to_null=True),
         }
         if self.has_split and panel.side is not None:

@@ -160,7 +160,7 @@ class Filler:
             "series": self.first_series + int(series),
             "origin": int(grid.origin[series, origin]),
             "horizon": int(grid.horizons[horizon]),
-            "time": int(grid.dates.time[grid.date[series, origin, horizon]]),
+            "time": int(grid.dates.times(grid.date[series, origin, horizon])),
         }
 
     def _derive(self, point: Floats, lacking: Mask, extras: Floats, variant: Ints) -> Mask:

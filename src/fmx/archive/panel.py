@@ -126,7 +126,7 @@ class Panel:
     @cached_property
     def time(self) -> Ints:
         """Each cell's target, for `Archive.times`. Meaningless in padding."""
-        return self.dates.time.take(self.grid.date)
+        return self.dates.times(self.grid.date)
 
     @cached_property
     def known(self) -> Mask:

@@ -37,7 +37,7 @@ class Window:
         """Times and untransformed truths between two of the block's dates, both included."""
         dates = self.panel.grid.dates
         chosen = first + evenly(last + 1 - first, 2 * MOST_STEPS)
-        return dates.time[chosen], dates.truth[chosen]
+        return dates.times(chosen), dates.truth[chosen]
 
 
 def find_window(study: Study, series: str, origin: Any) -> Window:
@@ -117,7 +117,7 @@ def _trajectories(
     forecasts = {
         "model": model_names(study, members[line]),
         "horizon": horizons[step],
-        "time": study.archive.times(own.time[dates[step]]),
+        "time": study.archive.times(own.times(dates[step])),
         "forecast": raw[line, step],
         "direction": direction[line],
         "peak": horizons[raw.argmax(1)][line],

@@ -116,7 +116,7 @@ def _successive(
     dates = panel.grid.date[series][cells]
     forecasts = {
         "origin": times(panel.grid.origin[series, cells[0]]),
-        "time": times(panel.grid.dates.time[dates]),
+        "time": times(panel.grid.dates.times(dates)),
         "before": raw[cells],
         "after": panel.setting.restored(smoothed[cells]),
     }
