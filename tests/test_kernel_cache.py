@@ -4,7 +4,11 @@ import os
 import subprocess
 import sys
 
-from helpers import SAMPLE
+import polars as pl
+from helpers import SAMPLE, assert_same
+
+import fmx
+from fmx.measures.kernels.layout import WIDTH
 
 SCRIPT = """
 import sys, fmx
@@ -32,3 +36,29 @@ def test_saved_kernels_give_the_same_bits_without_numba_and_a_damaged_one_is_rep
     damaged.write_bytes(damaged.read_bytes()[:-100])
     assert run(tmp_path) == (tables, True)
     assert run(tmp_path) == (tables, False)
+
+
+OTHER_WIDTH = """
+import sys, fmx
+from fmx.measures.kernels import layout
+layout.WIDTH = int(sys.argv[2])
+for number, (command, table, options) in enumerate({cases!r}):
+    rows = getattr(fmx, command)(sys.argv[1], **options).table(table)
+    rows.write_parquet(f"{{sys.argv[3]}}/{{number}}.parquet")
+"""
+CASES = [
+    ("multiplicity", "statistics", {}),
+    ("multiplicity", "decisions", {}),
+    ("multiplicity", "statistics", {"per_series": True}),
+    ("volatility", "models", {}),
+    ("volatility", "horizons", {}),
+    ("frontier", "models", {"realism": "dtw"}),
+]
+
+
+def test_lanes_of_another_processor_give_the_same_tables(tmp_path):
+    script, width = OTHER_WIDTH.format(cases=CASES), {4: "8", 8: "4"}[WIDTH]
+    subprocess.run([sys.executable, "-c", script, SAMPLE, width, tmp_path], check=True)
+    for number, (command, table, options) in enumerate(CASES):
+        own = getattr(fmx, command)(SAMPLE, **options).table(table)
+        assert_same(pl.read_parquet(tmp_path / f"{number}.parquet"), own)

@@ -21,7 +21,8 @@ from fmx.measures.distance_names import ZETA
 
 _FLOAT32_STEP = 2.4e-7
 # Batches depend on the data alone, so that sums are the same whatever the threads or the memory.
-_PAIR_WORK = 1 << 27
+_PAIR_WORK = 1 << 26
+_FEWEST_ROWS, _WIDEST_LANES = 64, 8
 PAIR_TABLE = 1 << 17
 
 
@@ -191,9 +192,15 @@ def _batches(kind: str, compared: Compared) -> list[tuple[Compared, Ints]]:
             rows = min(
                 _PAIR_WORK // (compared.pairs * length), BLOCK_VALUES // max(1, members * length)
             )
-            cuts = np.arange(0, len(cells), max(64, rows // 8 * 8))[1:]
+            cuts = _even_cuts(len(cells), max(_FEWEST_ROWS, rows))
         batches += [(compared, part) for part in np.split(cells, cuts) if len(part)]
     return batches
+
+
+def _even_cuts(rows: int, most: int) -> Ints:
+    """Into 2, 4, 8 or so equal parts of at most about `most` rows, so that threads end together."""
+    parts = 1 << (max(0, rows - 1) // most).bit_length()
+    return np.arange(1, parts) * (rows // _WIDEST_LANES + 1) // parts * _WIDEST_LANES
 
 
 class Mergeable(Protocol):

@@ -1,6 +1,6 @@
 """The loops of `measures.distances`.
 
-Features are prepared once per member, eight trajectories at a time; each pair then costs inner
+Features are prepared once per member, a row of trajectories at a time; each pair then costs inner
 products. Nothing of size pairs x trajectories is ever held.
 """
 
@@ -223,8 +223,8 @@ def _distances(features: Floats, u: int, v: int, n: int, lags: int, out: Floats)
     any_flat = count_above(either_flat, zero)
     while k <= lags:
         last, tried = min(k + LAGS_AT_ONCE, lags + 1), False
-        for lag in range(k, last):
-            store(out, COUNT + lag, zero - one)
+        for step in range(LAGS_AT_ONCE):
+            store(out, COUNT + k + step, zero - one)
         for turn_number in range(2):
             late, early = (v, u) if turn_number else (u, v)
             tails, heads = (
@@ -254,15 +254,18 @@ def _distances(features: Floats, u: int, v: int, n: int, lags: int, out: Floats)
                 s0, s1 = multiply_add(x0, fall0, s0), multiply_add(x1, fall1, s1)
                 s2, s3 = multiply_add(x0, fall2, s2), multiply_add(x1, fall3, s3)
                 y1, fall0, fall1 = y3, fall2, fall3
-            s0, s1, s2, s3 = near + s0, near - s1, far + s2, far - s3
-            for lag in range(k, last):
-                score = s0 - load(features, tails + TAIL_SUM) * load(features, heads + HEAD_MEAN)
-                if any_flat:
-                    still = load(features, tails + TAIL_FLAT) * load(features, heads + HEAD_FLAT)
-                    score = if_above(either_flat, zero, still, score)
-                store(out, COUNT + lag, larger(score, load(out, COUNT + lag)))
-                best, s0, s1, s2 = larger(score, best), s1, s2, s3
-                tails, heads = tails + PER_LAG, heads + PER_LAG
+            sums = near + s0, near - s1, far + s2, far - s3
+            for step in range(LAGS_AT_ONCE):
+                if k + step < last:
+                    tail, head = tails + step * PER_LAG, heads + step * PER_LAG
+                    score = sums[step] - load(features, tail + TAIL_SUM) * load(
+                        features, head + HEAD_MEAN
+                    )
+                    if any_flat:
+                        still = load(features, tail + TAIL_FLAT) * load(features, head + HEAD_FLAT)
+                        score = if_above(either_flat, zero, still, score)
+                    store(out, COUNT + k + step, larger(score, load(out, COUNT + k + step)))
+                    best = larger(score, best)
         if not tried:
             break
         k = last

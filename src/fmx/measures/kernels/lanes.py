@@ -1,4 +1,4 @@
-"""Eight floats that compiled code treats as one number.
+"""A few floats that compiled code treats as one number.
 
 The pair kernels put one trajectory on each lane, so the same loop is fast for 3 members and for
 500. Numba vectorises only innermost loops, through memory; with this type, running sums stay in

@@ -1,9 +1,12 @@
 """How the kernels' arrays are laid out, for them and for their callers."""
 
+import numpy as np
+
 from fmx.measures.distance_names import DISTANCES
 
-WIDTH = 8
-"""Floats in a row of lanes."""
+_SIMD = np.show_config(mode="dicts").get("SIMD Extensions", {})
+WIDTH = 8 if {"AVX512F", "X86_V4"} & {*_SIMD.get("baseline", ()), *_SIMD.get("found", ())} else 4
+"""Floats in a row of lanes. Without AVX-512, the sums of eight would not fit in the registers."""
 
 COUNT = len(DISTANCES)
 LAGS_AT_ONCE = 4

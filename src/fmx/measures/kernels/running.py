@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from fmx.measures.kernels.layout import WIDTH
+
 _HERE = Path(__file__).parent
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _SUCCESS = (0, -2)
@@ -51,7 +53,7 @@ def _load(name: str, kinds: tuple[Any, ...]) -> tuple[Any, Any]:
     machine = target.create_target_machine(*processor, opt=3, jit=True)
     sources = [path.read_bytes() for path in sorted(_HERE.glob("*.py"))]
     sources.append((_HERE.parent / "distance_names.py").read_bytes())
-    made_for = repr((sources, kinds, processor, machine.triple, llvmlite.__version__))
+    made_for = repr((sources, kinds, WIDTH, processor, machine.triple, llvmlite.__version__))
     file = f"{name}-{hashlib.sha256(made_for.encode()).hexdigest()[:20]}.kernel"
 
     code = _read(file)
